@@ -140,7 +140,7 @@ impl CountdownPlan {
 
     pub fn build<R: Rule>(&self, rule: R) -> Counting<R> {
         let collector = FreshCollector::new(&self.factory, self.chunk_rows);
-        Counting { rule, collector, plan: self.clone(), row: 0, watermark: Time::MIN }
+        Counting { rule, collector, plan: self.clone(), row: 0 }
     }
 
     /// A countdown that is over once the stream has reached `watermark`.
@@ -168,13 +168,17 @@ impl CountdownPlan {
     }
 }
 
+/// Lets the output's watermark follow the input's, but not past a row that may yet come.
+fn promise_up_to(watermark: Time, roster: &mut Roster<Countdown>) -> Time {
+    let first_end = roster.first_due().map_or(Time::MAX, |(end, _)| Time::from_nanos(end));
+    roster.promise.raise(watermark.min(first_end))
+}
+
 pub(super) struct Counting<R> {
     rule: R,
     collector: FreshCollector,
     plan: CountdownPlan,
     row: usize,
-    /// The output's, which stays behind every row that may yet come.
-    watermark: Time,
 }
 
 impl<R: Rule> Logic for Counting<R> {
@@ -189,9 +193,6 @@ impl<R: Rule> Logic for Counting<R> {
     ) -> Result<Flow, Error> {
         self.rule.begin(input, roster);
         let (moment, mut rows) = (Moment::reader(input), self.collector.rows());
-        let held_back = |watermark: Time, roster: &Roster<Countdown>| {
-            roster.first_due().map_or(watermark, |(end, _)| watermark.min(Time::from_nanos(end)))
-        };
         let flow = loop {
             if rows.is_full() || out.rejects.is_full() {
                 break Flow::More;
@@ -204,11 +205,13 @@ impl<R: Rule> Logic for Counting<R> {
                     roster.state(*slot).due().is_some_and(|end| end < moment.time.nanos())
                 };
                 let Some(ended) = ended.or(slot.filter(is_past)) else {
+                    // As it would have, had a chunk ended just before this row.
+                    promise_up_to(moment.watermark, roster);
                     let visit = Visit { input, row, key, slot: roster.keep(slot, moment), moment };
                     let emits = self.rule.handle(visit, roster, &mut rows, out);
-                    self.watermark = self.watermark.max(held_back(moment.watermark, roster));
+                    let promised = promise_up_to(moment.watermark, roster);
                     if emits {
-                        rows.emit(moment.time, self.watermark);
+                        rows.emit(moment.time, promised);
                     }
                     self.row += 1;
                     continue;
@@ -220,16 +223,18 @@ impl<R: Rule> Logic for Counting<R> {
                 break Flow::Done;
             };
             let time = roster.state(ended).end.unwrap_or(watermark);
-            self.watermark = self.watermark.max(held_back(watermark, roster).min(time));
+            let promised = promise_up_to(watermark.min(time), roster);
             self.rule.expire(ended, time, roster, &mut rows);
-            rows.emit(time, self.watermark);
+            rows.emit(time, promised);
             roster.edit(ended, |countdown| countdown.end = None);
         };
-        let mut progress = input.progress.midway(self.watermark);
+        let mut progress = input.progress.midway(roster.promise.watermark());
         if flow == Flow::Done {
-            let earlier = if input.progress.rewound { Time::MIN } else { self.watermark };
-            self.watermark = earlier.max(held_back(input.progress.watermark, roster));
-            (progress, self.row) = (Progress { watermark: self.watermark, ..input.progress }, 0);
+            if input.progress.rewound {
+                roster.promise.rewind();
+            }
+            let watermark = promise_up_to(input.progress.watermark, roster);
+            (progress, self.row) = (Progress { watermark, ..input.progress }, 0);
         }
         out.send(self.collector.take(progress));
         Ok(flow)

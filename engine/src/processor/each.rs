@@ -7,12 +7,13 @@ use core::ops::Range;
 
 use super::append::Appender;
 use super::by_key::{ByKeyPlan, Logic, describe};
-use super::retime::Retimer;
+use super::promise::Promise;
 use super::roster::{Moment, Roster};
 use super::{Flow, Output, Processor};
+use crate::batch::{Scope, StateWriter, decode};
 use crate::expr::{self, Compiler, Evaluator, Program};
 use crate::keyed::{KeyReader, Keys, Slot};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::topology::{Edge, Plan, Site, StatePlan, Step, StepPlan};
 use crate::tuple::{AppendCollector, Chunk, Column, MAX_FIELDS, OperationOutputFactory, TIME};
 use crate::{BuildError, Error, Value};
 
@@ -77,8 +78,16 @@ impl Plan for Each {
         let output = Edge { view: factory.view.clone(), ..input.clone() };
         let setter = move || Setter::new(&program, Appender::new(&factory, rows), time);
         if lags.is_empty() {
-            let plan = StepPlan::new("each", output, memory_bytes, move |_| Ok(Box::new(setter())));
-            return Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.spread()), ..plan });
+            let plan = StepPlan::new("each", output, memory_bytes, move |task| {
+                Ok(Box::new(Unkeyed { setter: setter(), promise: Promise::new(task) }))
+            });
+            let state = time.map(|_| StatePlan {
+                meaning: "the watermark of the times that it sets".into(),
+                bytes: Promise::RECORD_BYTES as u64,
+                records: 1,
+                record_bytes: Promise::RECORD_BYTES,
+            });
+            return Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.spread()), state, ..plan });
         }
         let plan = ByKeyPlan {
             kind: "each",
@@ -103,7 +112,6 @@ struct Setter {
     block: Range<usize>,
     /// Which result is the new event time.
     time: Option<usize>,
-    retimer: Retimer,
 }
 
 impl Setter {
@@ -115,7 +123,6 @@ impl Setter {
             block_rows: program.block_rows(),
             block: 0..0,
             time,
-            retimer: Retimer::default(),
         }
     }
 
@@ -132,6 +139,7 @@ impl Setter {
     fn emit_block(
         &mut self,
         input: &Chunk,
+        promise: &mut Promise,
         out: &mut Output,
         mut admit: impl FnMut(usize, usize, &mut Output) -> bool,
     ) -> bool {
@@ -145,7 +153,9 @@ impl Setter {
                     rows.put(field, result.get(place));
                 }
                 if let Some(time) = self.time {
-                    let watermark = self.retimer.pass(moment(row), results[time].time(place));
+                    let old = moment(row);
+                    let watermark =
+                        promise.retime(old.watermark, old.time, results[time].time(place));
                     rows.put(self.fields, watermark.into());
                 }
                 rows.emit(row);
@@ -155,10 +165,10 @@ impl Setter {
         flow == Flow::Done && self.block.end < input.len()
     }
 
-    fn send(&mut self, input: &Chunk, out: &mut Output) -> Flow {
+    fn send(&mut self, input: &Chunk, promise: &mut Promise, out: &mut Output) -> Flow {
         let flow = self.appender.send(input, out);
         if let (Some(chunk), Some(_)) = (&mut out.chunk, self.time) {
-            chunk.progress = self.retimer.progress(chunk.progress);
+            chunk.progress = promise.retime_progress(chunk.progress);
         }
         if flow == Flow::Done {
             self.block = 0..0;
@@ -167,16 +177,35 @@ impl Setter {
     }
 }
 
-impl Processor for Setter {
+/// An `each` without `lag`.
+struct Unkeyed {
+    setter: Setter,
+    promise: Promise,
+}
+
+impl Processor for Unkeyed {
     fn execute(&mut self, input: &Chunk, _lane: usize, out: &mut Output) -> Result<Flow, Error> {
+        let Self { setter, promise } = self;
         loop {
-            if let Some(block) = self.next_block(input) {
-                self.evaluator.evaluate(input, block.start);
+            if let Some(block) = setter.next_block(input) {
+                setter.evaluator.evaluate(input, block.start);
             }
-            if input.is_empty() || !self.emit_block(input, out, |_, _, _| true) {
-                return Ok(self.send(input, out));
+            if input.is_empty() || !setter.emit_block(input, promise, out, |_, _, _| true) {
+                return Ok(setter.send(input, promise, out));
             }
         }
+    }
+
+    fn has_changes(&self) -> bool {
+        self.promise.has_changes()
+    }
+
+    fn save(&mut self, _scope: Scope, out: &mut StateWriter<'_>) -> Result<(), Error> {
+        self.setter.time.map_or(Ok(()), |_| out.put(&self.promise.save()))
+    }
+
+    fn restore(&mut self, record: &[u8]) -> Result<(), Error> {
+        decode(record).map(|stored| self.promise.restore(stored))
     }
 }
 
@@ -225,14 +254,15 @@ impl Logic for Lagging {
                     }
                 });
             }
+            let Roster { promise, plan, .. } = roster;
             let admit = |row, place: usize, out: &mut Output| {
                 if self.seats[place] == Seat::Refused {
-                    roster.turn_away(input.tuple(row), out);
+                    plan.turn_away(input.tuple(row), &mut out.rejects);
                 }
                 self.seats[place] != Seat::Refused
             };
-            if input.is_empty() || !self.setter.emit_block(input, out, admit) {
-                return Ok(self.setter.send(input, out));
+            if input.is_empty() || !self.setter.emit_block(input, promise, out, admit) {
+                return Ok(self.setter.send(input, promise, out));
             }
         }
     }

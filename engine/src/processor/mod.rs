@@ -11,7 +11,7 @@ mod filter;
 mod kept;
 pub(crate) mod merge;
 mod project;
-mod retime;
+mod promise;
 #[cfg(test)]
 pub(crate) mod rig;
 mod roster;

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
+use super::promise::Promise;
 use super::{Gauges, Output};
 use crate::batch::{Scope, StateWriter, decode, decode_front};
 use crate::keyed::{Agenda, KeyPlan, KeyTable, Restored, Slot};
@@ -56,6 +57,8 @@ pub(super) struct Roster<S> {
     table: KeyTable<Member<S>>,
     /// A row for each slot. Changes are saved after [`Self::set`].
     pub kept: Kept,
+    /// Saved along with the keys.
+    pub promise: Promise,
     dues: Agenda,
     timers: Agenda,
     silences: Agenda,
@@ -63,7 +66,7 @@ pub(super) struct Roster<S> {
     live: bool,
     /// Whether the input was live when the records being restored were written.
     was_live: bool,
-    plan: KeyPlan,
+    pub plan: KeyPlan,
     clocks: Clocks,
     last: Option<Progress>,
 }
@@ -84,7 +87,8 @@ impl Moment {
 }
 
 impl<S: State> Roster<S> {
-    /// What a key's record takes beyond the key, the state and the kept values.
+    /// What a key's record takes beyond the key, the state and the kept values. It also bounds the
+    /// step's own record.
     pub const RECORD_OVERHEAD: usize = KeyTable::<Member<S>>::RECORD_OVERHEAD + 20;
 
     pub fn new(keys: &KeyPlan, kept: &[Field], live: bool, task: &Task<'_>) -> Self {
@@ -92,6 +96,7 @@ impl<S: State> Roster<S> {
         Self {
             table: KeyTable::new(keys, task),
             kept: Kept::new(kept, keys.max_keys),
+            promise: Promise::new(task),
             dues: agenda(S::IS_ORDERED),
             timers: agenda(S::IS_ORDERED),
             silences: agenda(keys.forget.is_some()),
@@ -287,11 +292,11 @@ impl<S: State> Roster<S> {
     }
 
     pub fn has_changes(&self) -> bool {
-        self.table.has_changes()
+        self.table.has_changes() || self.promise.has_changes()
     }
 
     pub fn save(&mut self, scope: Scope, out: &mut StateWriter<'_>) -> Result<(), Error> {
-        KeyTable::<Member<S>>::save_step(out, &(self.live, self.clocks))?;
+        KeyTable::<Member<S>>::save_step(out, &(self.live, self.clocks, self.promise.save()))?;
         let kept = &self.kept;
         self.table
             .save(scope, out, |slot, member, out| out.put(&(member, kept.stored(slot as usize))))
@@ -300,7 +305,8 @@ impl<S: State> Roster<S> {
     pub fn restore(&mut self, record: &[u8]) -> Result<(), Error> {
         match self.table.restore(record)? {
             Restored::Step(record) => {
-                let (was_live, stored): (bool, Clocks) = decode(record)?;
+                let (was_live, stored, promise): (bool, Clocks, Promise) = decode(record)?;
+                self.promise.restore(promise);
                 self.clocks.now = self.clocks.now.max(stored.now);
                 self.clocks.listened = self.clocks.listened.max(stored.listened);
                 self.was_live = was_live;

@@ -58,12 +58,12 @@ impl KeeperPlan {
 
 /// One pane's rows: the older ones in the store, and then those in memory.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct PaneRows {
+pub(crate) struct PaneRows {
     pub extents: Chain,
     pub rows: Chain,
 }
 
-pub(super) struct Keeper {
+pub(crate) struct Keeper {
     width: usize,
     pub rows: Pool<()>,
     pub extents: Pool<Extent>,
@@ -75,6 +75,8 @@ pub(super) struct Keeper {
     buffer: Vec<u64>,
     /// The store had no room, and is not worth asking again before the next commit.
     pub store_is_full: bool,
+    /// Whether a batch of this start has ended.
+    has_committed: bool,
     /// The first failure of the store, which ends the batch.
     pub failure: Option<Error>,
 }
@@ -90,6 +92,7 @@ impl Keeper {
             is_restoring: true,
             buffer: Vec::with_capacity(plan.buffer_words()),
             store_is_full: false,
+            has_committed: false,
             failure: None,
         }
     }
@@ -153,6 +156,16 @@ impl Keeper {
             keeper.extents.append(&mut own.extents, moved.extents);
             keeper.rows.append(&mut own.rows, moved.rows);
         });
+    }
+
+    /// Whether the cache must go to the store before this commit, as one of so many tasks.
+    ///
+    /// Together they commit no more cached rows than one cache holds, so that any number of tasks
+    /// can restore them. At first each may have any part of those, and so none adds to them.
+    pub fn exceeds_its_share(&mut self, tasks: usize) -> bool {
+        let is_first = !core::mem::replace(&mut self.has_committed, true);
+        let share = if is_first { 0 } else { (self.rows.len() + self.rows.room()) / tasks };
+        self.store.is_some() && tasks > 1 && self.rows.len() > share
     }
 
     /// Moves a pane's rows to the store, as far as that has room, and says whether any went.

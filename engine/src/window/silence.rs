@@ -76,13 +76,19 @@ impl Silence {
         self.matters().then_some((self.live, heard.at))
     }
 
-    /// The time spent listening goes on from the last row that any key had.
-    pub fn restore(&mut self, heard: &mut Heard, stored: StoredHeard) {
+    /// The time spent listening in all runs, for [`Silence::listen_on_from`].
+    pub fn listened(&self) -> i64 {
+        self.listened
+    }
+
+    /// Lets every silence go on from where it stood when the step last stored a change.
+    pub fn listen_on_from(&mut self, stored: i64) {
+        self.earlier_runs = self.earlier_runs.max(stored);
+        self.listened = self.earlier_runs;
+    }
+
+    pub fn restore(&self, heard: &mut Heard, stored: StoredHeard) {
         heard.at = stored.filter(|(live, _)| *live == self.live).map_or(i64::MIN, |(_, at)| at);
-        if self.live {
-            self.earlier_runs = self.earlier_runs.max(heard.at);
-            self.listened = self.earlier_runs;
-        }
     }
 
     /// Sets a restored key's alarm. Its silence starts now if it was not measured by this clock.

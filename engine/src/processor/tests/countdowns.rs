@@ -1,5 +1,5 @@
 use super::*;
-use crate::step::{Alarm, Clock, Table, Watchdog};
+use crate::step::{Alarm, Clock, Each, Table, Watchdog};
 use crate::{Reason, Time};
 
 /// Keys affect one another only through the watermark, so each can be worked out alone.
@@ -97,6 +97,28 @@ fn the_order_of_rows_across_keys_survives_restarts() {
         let mut steady = Rig::new(watchdog.clone(), &fields(), 100);
         readings.iter().for_each(|row| steady.read(row.time, row.key, 0));
         assert_eq!(run_disturbed(watchdog, readings, random).end(), steady.end());
+    });
+}
+
+#[test]
+fn the_watermark_that_is_passed_on_depends_on_neither_chunks_nor_restarts() {
+    for_random_readings(|random, readings| {
+        let keys = keys_with_clock(random.bool());
+        let steps = || -> [Step; 4] {
+            let moved = Each::new().set("time", "time + x");
+            [
+                Alarm::new("x > 3").delay(seconds(4)).keys(keys.clone()).into(),
+                Watchdog::new(seconds(5)).keys(keys.clone()).into(),
+                moved.clone().set("last", "lag(x)").keys(keys.clone()).into(),
+                moved.into(),
+            ]
+        };
+        for (step, same) in steps().into_iter().zip(steps()) {
+            let mut steady = Rig::new(same, &fields(), 100);
+            readings.iter().for_each(|row| steady.row(row.time, &[row.key.into(), row.x.into()]));
+            let mut disturbed = run_disturbed(step, readings, random);
+            assert_eq!((disturbed.end(), disturbed.stamps), (steady.end(), steady.stamps));
+        }
     });
 }
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Key, Totals};
-use crate::batch::{Scope, StateWriter, decode_front};
-use crate::keyed::{Restored, Slot};
+use crate::batch::{Scope, StateWriter, decode, decode_front};
+use crate::keyed::{KeyTable, Restored, Slot};
 use crate::window::StoredHeard;
 use crate::{Error, Time};
 
@@ -27,6 +27,7 @@ impl Totals {
     ) -> Result<(), Error> {
         let Self { keys, samples, silence, accumulators, unsaved, fixed, .. } = self;
         let shape = &fixed.rows.aggregates.accumulator.shape;
+        KeyTable::<Key>::save_step(out, &silence.listened())?;
         keys.save(scope, out, |slot, &mut Key { newest, is_rewound, ref heard, .. }, out| {
             unsaved.extend(samples.needs_saving(slot, scope).then_some(slot));
             let record = Record::Total { heard: silence.stored(heard), newest, is_rewound };
@@ -41,7 +42,8 @@ impl Totals {
 
     pub(super) fn read_record(&mut self, record: &[u8]) -> Result<(), Error> {
         match self.keys.restore(record)? {
-            Restored::Elsewhere | Restored::Step(_) => {}
+            Restored::Elsewhere => {}
+            Restored::Step(record) => self.silence.listen_on_from(decode(record)?),
             Restored::Key(slot, record) | Restored::Part(slot, record) => {
                 self.read(slot, record)?
             }

@@ -19,7 +19,7 @@ pub trait Backing {
     fn put(&mut self, entries: Vec<(String, Self::Stored)>) -> Result<(), Error>;
 
     /// The keys whose values carry this txid. It is asked once after opening, so a scan will do.
-    /// Where tasks share a store, each must answer with its own keys alone.
+    /// A step's tasks may share a store, because all of them ask before any gets a row.
     fn keys_written_in(&mut self, txid: u64) -> Result<Vec<String>, Error>;
 }
 

@@ -132,7 +132,7 @@ impl Processor for Windows {
     }
 
     fn commit(&mut self, batch: BatchId) -> Result<(), Error> {
-        self.panes.commit(batch)
+        self.commit_rows(batch)
     }
 
     fn wake_in(&self) -> Option<Duration> {

@@ -3,9 +3,22 @@
 use super::{Key, Windows};
 use crate::batch::{Scope, StateWriter, decode};
 use crate::keyed::{KeyTable, Restored};
-use crate::{Error, Time};
+use crate::{BatchId, Error, Time};
 
 impl Windows {
+    /// Makes the rows on disk durable, ahead of the records that refer to them.
+    pub(super) fn commit_rows(&mut self, batch: BatchId) -> Result<(), Error> {
+        if self.panes.keeper.exceeds_its_share(self.fixed.keys.tasks) {
+            self.each_key(|windows, slot| {
+                if windows.panes.spill(&mut windows.keys[slot].track) {
+                    windows.keys.mark_changed(slot);
+                }
+            });
+            self.panes.check()?;
+        }
+        self.panes.commit(batch)
+    }
+
     pub(super) fn write_state(
         &mut self,
         scope: Scope,
@@ -13,7 +26,8 @@ impl Windows {
     ) -> Result<(), Error> {
         let Self { keys, panes, silence, unsaved, .. } = self;
         self.was_rewound = false;
-        KeyTable::<Key>::save_step(out, &(self.rewinds, self.progress.watermark))?;
+        let reached = (self.rewinds, self.progress.watermark);
+        KeyTable::<Key>::save_step(out, &(reached, silence.listened()))?;
         keys.save(scope, out, |slot, key, out| {
             let has_rows =
                 panes.save((slot, &mut key.track), silence.stored(&key.heard), scope, out)?;
@@ -30,9 +44,10 @@ impl Windows {
         match self.keys.restore(record)? {
             Restored::Elsewhere => {}
             Restored::Step(record) => {
-                let stored: (u64, Time) = decode(record)?;
+                let (reached, listened): ((u64, Time), i64) = decode(record)?;
+                self.silence.listen_on_from(listened);
                 (self.rewinds, self.progress.watermark) =
-                    stored.max((self.rewinds, self.progress.watermark));
+                    reached.max((self.rewinds, self.progress.watermark));
             }
             Restored::Key(slot, record) | Restored::Part(slot, record) => {
                 let Key { track, heard } = &mut self.keys[slot];

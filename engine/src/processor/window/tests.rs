@@ -90,6 +90,21 @@ fn a_silence_adds_up_across_restarts() {
 }
 
 #[test]
+fn a_silence_goes_on_from_the_last_stored_change_even_if_that_was_no_row() {
+    let keys = || by_key().forget(seconds(50));
+    let total = live(Total::new().keys(keys()).aggregate("sum", "sum(x)"));
+    for mut rig in [total, sums(Window::tumbling(seconds(1000)), keys())] {
+        read(&mut rig, 0, "first", 1);
+        rig.wait(20, true);
+        read(&mut rig, 0, "second", 1);
+        rig.wait(30, true);
+        rig.restart();
+        rig.wait(19, true);
+        assert_eq!((rig.keys(), rig.wake_in()), (1, Some(1)));
+    }
+}
+
+#[test]
 fn the_clock_closes_the_windows_of_every_key_and_a_quiet_step_has_no_changes() {
     let mut rig = tens(by_key());
     rig.progress.by_clock = true;

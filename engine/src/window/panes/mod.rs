@@ -82,7 +82,7 @@ pub(crate) struct Panes {
     /// A spare accumulator, and then each slot's back accumulator.
     backs: Vec<u64>,
     samples: Samples,
-    keeper: Keeper,
+    pub keeper: Keeper,
     /// Whether rows bring more than their accumulators.
     is_elaborate: bool,
     /// The pane whose rows are being restored.
