@@ -1,5 +1,8 @@
 //! No row allocates, and the heap stays within the plan.
 
+#[path = "support/aggregators.rs"]
+mod aggregators;
+
 use std::io::Write;
 use std::time::Duration;
 
@@ -7,13 +10,16 @@ use allocation_counter::{AllocationInfo, measure};
 use tine_engine::sink::{Destination, Encoder, Failure, Outbox, Parcel, Receipt, Sink, SinkPlan};
 use tine_engine::source::{Collector, Emitter, Flow, OnePartition, Partition, Source, SourcePlan};
 use tine_engine::step::{
-    Alarm, Deadband, Dedupe, Each, Filter, Keys, Project, Split, Step, Table, TableLookup, Total,
-    Watchdog, Window,
+    self, Alarm, Deadband, Dedupe, Each, Filter, Function, Keys, Period, Persist, Predicate,
+    Project, Split, State, Stateful, Step, Table, TableLookup, Total, TotalLookup, Watchdog,
+    Window,
 };
 use tine_engine::{
     BatchId, BoxFuture, BuildError, Context, Engine, Error, Field, RowId, Schema, Time, Topology,
-    Tuple, Type,
+    Tuple, Type, Value,
 };
+
+use crate::aggregators::aggregators;
 
 /// So many rows, 100 ms apart and a little out of order, from more devices than a step has room for.
 #[derive(Clone, Copy)]
@@ -25,8 +31,12 @@ impl Source for Readings {
     type Emitter = Self;
 
     fn plan(&self) -> SourcePlan {
-        let mut plan =
-            SourcePlan::new("readings", [Field::text("device", 24), Field::new("x", Type::Float)]);
+        let fields = [
+            Field::text("device", 24),
+            Field::new("x", Type::Float),
+            Field::new("counter", Type::Int),
+        ];
+        let mut plan = SourcePlan::new("readings", fields);
         plan.time.lateness = Duration::from_secs(2);
         plan
     }
@@ -52,6 +62,7 @@ impl Emitter for Readings {
             let name = [b'a' + (dice % 20) as u8, b' ', b'z'];
             out.set(0, std::str::from_utf8(&name).unwrap().into()).unwrap();
             out.set(1, (dice as f64).into()).unwrap();
+            out.set(2, dice.into()).unwrap();
             let millis = 1_700_000_000_000 + 100 * *row - dice;
             out.emit_now(Some(Time::from_nanos(millis * 1_000_000)), row, &[]);
             *row += 1;
@@ -95,62 +106,132 @@ impl Destination for Bin {
     }
 }
 
-fn steps() -> Vec<Step> {
-    let (keys, seconds) = (|| Keys::by(["device"]).max_keys(16), Duration::from_secs);
-    let windows = [Window::tumbling(seconds(10)), Window::sliding(seconds(30), seconds(10))];
-    let windows =
-        windows.into_iter().chain([Window::session(seconds(3)), Window::sliding_count(6, 3)]);
-    let aggregates = [
-        "round(avg(x) + stddev(x) + max(x), 1)",
-        "last(device) || min_by(device, x)",
-        "percentile(x, 0.9) + count_distinct(x) + median(x)",
-        "increase(x) + rate(x) + time_avg(x) + integral(x) + duration(x > 500)",
-        "length(collect(x))",
+/// A state of the program's own.
+struct Tally(i64);
+
+impl State for Tally {
+    fn update(&mut self, _: Tuple<'_>, out: &mut step::Collector) -> Result<(), Error> {
+        self.0 += 1;
+        out.emit(&[self.0.into()]);
+        Ok(())
+    }
+}
+
+fn keys() -> Keys {
+    Keys::by(["device"]).max_keys(16)
+}
+
+fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// The last needs a window.
+const AGGREGATES: [&str; 5] = [
+    "round(count() + count(x) + sum(x) + avg(x) + stddev(x) + variance(x) + min(x) + max(x), 1)",
+    "first(device) || last(device) || min_by(device, x) || max_by(device, x)",
+    "percentile(x, 0.9) + count_distinct(x)",
+    "increase(x) + rate(x, 1000) + time_avg(x) + integral(x) + duration(x > 500)",
+    "median(x) + length(collect(x))",
+];
+
+fn windows() -> impl Iterator<Item = Step> {
+    let kinds = [
+        Window::tumbling(seconds(10)),
+        Window::tumbling(Period::Months(1)),
+        Window::sliding(seconds(30), seconds(10)),
+        Window::sliding(seconds(60), seconds(30)).max_rows(128).store_on_disk(1 << 20),
+        Window::session(seconds(3)),
+        Window::sliding_count(6, 3),
     ];
-    let windows = windows.map(|window| {
-        let named = aggregates.iter().zip(["a", "b", "c", "d", "e"]);
-        named.fold(window.keys(keys()), |window, (text, name)| window.aggregate(name, *text)).into()
-    });
+    kinds.into_iter().map(|kind| {
+        let window = aggregators().into_iter().fold(kind.keys(keys()), Window::aggregate_with);
+        AGGREGATES.iter().fold(window, |window, it| window.aggregate(*it, *it)).into()
+    })
+}
+
+fn total(kind: Total) -> Step {
+    let total = aggregators().into_iter().fold(kind.keys(keys()), Total::aggregate_with);
+    AGGREGATES[..4].iter().fold(total, |total, it| total.aggregate(*it, *it)).into()
+}
+
+fn row_by_row() -> [Step; 10] {
     let mut rooms = Table::new([Field::text("device", 24), Field::text("room", 24)]).unwrap();
     rooms.push(&["a z".into(), "cellar".into()]).unwrap();
-    let others: [Step; 10] = [
+    [
         Filter::new("x > 100 and device like '%z'").into(),
         Each::new().keys(keys()).set("step", "x - lag(x)").set("name", "upper(device) || x").into(),
+        Each::new().set("time", "time + x").into(),
         Split::new("device", "piece").into(),
         Project::new(["x"]).into(),
-        Total::new().keys(keys()).aggregate("n", "sum(x) + increase(x)").into(),
         TableLookup::new(rooms, ["device"]).into(),
         Dedupe::new(keys(), seconds(3)).into(),
-        Deadband::new("x").keys(keys()).delta(300.0).into(),
+        Deadband::new("x").keys(keys().parallelism(2)).delta(300.0).into(),
         Alarm::new("x > 500").keys(keys()).delay(seconds(1)).into(),
-        Watchdog::new(seconds(3)).keys(keys()).into(),
-    ];
-    windows.chain(others).collect()
+        Watchdog::new(seconds(3)).keys(keys().forget(seconds(8))).into(),
+    ]
+}
+
+fn written_in_rust() -> [Step; 4] {
+    let count = || [Field::new("count", Type::Int)];
+    let copy = Function::new(count(), |row, out| {
+        out.emit(&[row.field("counter")]);
+        Ok(())
+    });
+    let counting = Stateful::new(keys(), count(), |count: &mut i64, _, out| {
+        *count += 1;
+        out.emit(&[Value::Int(*count)]);
+        Ok(())
+    });
+    [
+        copy.into(),
+        Predicate::new(|row| Ok(row.field("x").as_float() > Some(100.0))).into(),
+        counting.into(),
+        Persist::new(count(), |_| Ok(Tally(0))).into(),
+    ]
+}
+
+/// The steps of each case all read the source, and the last one feeds the sink.
+fn cases() -> Vec<Vec<Step>> {
+    let totals = [Total::new(), Total::per_batch()].map(total);
+    let alone = windows().chain(totals).chain(row_by_row()).chain(written_in_rust());
+    let counts = Total::new().keys(keys()).aggregate("count", "count()");
+    let lookup = vec![counts.into(), TotalLookup::new("step 0", ["device"]).into()];
+    alone.map(|step| vec![step]).chain([lookup]).collect()
 }
 
 /// Gives the heap's figures for so many chunks of so many rows, and the plan's memory.
-fn run(step: Step, chunks: usize, batch_rows: usize) -> (AllocationInfo, u64) {
+fn run(
+    steps: Vec<Step>,
+    chunks: usize,
+    batch_rows: usize,
+    is_durable: bool,
+) -> (AllocationInfo, u64) {
     let topology = Topology::new().batch_rows(batch_rows);
     let readings = topology.new_stream("in", Readings((chunks * batch_rows) as i64)).unwrap();
-    let results = readings.then("step", step).unwrap();
+    let mut results = readings;
+    for (index, step) in steps.into_iter().enumerate() {
+        results = readings.then(&format!("step {index}"), step).unwrap();
+    }
     results.sink("out", Bin(batch_rows), Outbox::default()).unwrap();
+    let folder = tempfile::tempdir().unwrap();
     let engine = Engine::new(topology);
+    let engine = if is_durable { engine.state_dir(folder.path()) } else { engine };
     let planned = engine.footprint().unwrap().memory_bytes;
     let heap = measure(|| {
         let report = engine.run_on_virtual_clock().unwrap();
-        assert!(report.status.nodes[2].rows_out > 0);
+        assert!(report.status.nodes.last().unwrap().rows_out > 0);
     });
     (heap, planned)
 }
 
 #[test]
 fn messages_allocate_and_rows_do_not() {
-    for (index, (few, many)) in steps().into_iter().zip(steps()).enumerate() {
-        let ((few, _), (many, _)) = (run(few, 4, 250), run(many, 4, 2500));
+    for (index, (few, many)) in cases().into_iter().zip(cases()).enumerate() {
+        let ((few, _), (many, _)) = (run(few, 4, 250, true), run(many, 4, 2500, true));
         let more = many.count_total.saturating_sub(few.count_total);
         assert!(
             more < 90,
-            "step {index}: 9000 more rows in as many chunks allocate {more} times more"
+            "case {index}: 9000 more rows in as many chunks allocate {more} times more"
         );
     }
 }
@@ -159,12 +240,14 @@ fn messages_allocate_and_rows_do_not() {
 fn the_heap_stays_within_the_plan() {
     /// The runtime's own, which a program's base covers.
     const RUNTIME_BYTES: u64 = 32 << 10;
-    for (index, step) in steps().into_iter().enumerate() {
-        let (heap, planned) = run(step, 20, 256);
-        let peak = heap.bytes_max;
-        assert!(
-            peak <= planned + RUNTIME_BYTES,
-            "step {index}: {peak} bytes, and {planned} planned"
-        );
+    for is_durable in [false, true] {
+        for (index, steps) in cases().into_iter().enumerate() {
+            let (heap, planned) = run(steps, 20, 256, is_durable);
+            let peak = heap.bytes_max;
+            assert!(
+                peak <= planned + RUNTIME_BYTES,
+                "case {index}: {peak} bytes, and {planned} planned"
+            );
+        }
     }
 }

@@ -8,10 +8,11 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use tine_engine::disk::{Fault, Operation, SimulatedDisk};
 use tine_engine::sink::Outbox;
-use tine_engine::{BuildError, Ending, Engine, Time, Topology, WallClock};
+use tine_engine::{BuildError, Ending, Engine, RowId, Time, Topology, WallClock};
 
 use crate::feed::{DEVICES, Feed, Upstream, readings};
-use crate::pipelines::{PIPELINES, Pipeline, keys};
+use crate::own_code::Database;
+use crate::pipelines::{PIPELINES, Pipeline, Steady, keys};
 use crate::receiver::Receiver;
 
 pub const OPERATIONS: [Operation; 7] = {
@@ -42,6 +43,7 @@ pub struct Gateway {
     pipeline: &'static Pipeline,
     feed: Feed,
     disk: SimulatedDisk,
+    database: Database,
     local: Receiver,
     remote: Receiver,
     buffer_bytes: u64,
@@ -63,6 +65,7 @@ impl Gateway {
             pipeline,
             feed: Feed { readings: readings(&mut rng, pipeline.partitions), upstream },
             disk: SimulatedDisk::new(seed),
+            database: Database::default(),
             local: Receiver::new(false, rng.fork()),
             remote: Receiver::new(true, rng.fork()),
             buffer_bytes: 1 << rng.u8(10..17),
@@ -187,7 +190,7 @@ impl Gateway {
     fn build(&mut self) -> Result<Engine, BuildError> {
         let topology = Topology::new().batch_rows(self.rng.choice([1, 5, 16, 32, 32, 64]).unwrap());
         let rows = topology.new_stream("feed", self.feed.clone())?;
-        let results = (self.pipeline.build)(rows, keys(self.rng.usize(1..3)))?;
+        let results = (self.pipeline.build)(rows, keys(self.rng.usize(1..=3)), &self.database)?;
         let outbox = Outbox::default().buffer(self.buffer_bytes);
         results.sink("local", self.local.clone(), outbox)?;
         results.sink("remote", self.remote.clone(), outbox)?;
@@ -204,13 +207,33 @@ impl Gateway {
 
     /// The rows of each device in turn, in the order in which they came.
     fn results(&self, receiver: &Receiver) -> Result<Vec<String>, String> {
-        let device = |row: &String| DEVICES.iter().position(|device| row.contains(device));
         let mut rows = receiver.rows()?;
-        rows.sort_by_cached_key(device);
-        if self.pipeline.is_running_total {
-            rows.reverse();
-            rows.dedup_by_key(|row| device(row));
+        rows.sort_by_cached_key(|(_, row)| device(row));
+        match self.pipeline.steady {
+            Steady::EveryRow => {}
+            Steady::LastRowOfEachKey => {
+                rows.reverse();
+                rows.dedup_by_key(|(_, row)| device(row));
+            }
+            Steady::AllButTheLastField => return without_lookups(&rows),
         }
-        Ok(rows)
+        Ok(rows.into_iter().map(|(_, row)| row).collect())
     }
+}
+
+fn device(row: &str) -> Option<usize> {
+    DEVICES.iter().position(|device| row.contains(device))
+}
+
+/// Checks that each row has looked up the last commit, and nothing of a failed attempt.
+fn without_lookups(rows: &[(RowId, String)]) -> Result<Vec<String>, String> {
+    let checked = |(id, row): &(RowId, String)| {
+        let before = rows.iter().filter(|it| it.0.txid < id.txid && device(&it.1) == device(row));
+        let end = match before.count() {
+            0 => ":null}".into(),
+            count => format!(":{count}}}"),
+        };
+        row.strip_suffix(&end).map(String::from).ok_or(format!("{row} does not end in {end}"))
+    };
+    rows.iter().map(checked).collect()
 }

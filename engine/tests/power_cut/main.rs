@@ -3,8 +3,11 @@
 //!
 //! `TINE_SEEDS=20000` runs that many seeds, and `TINE_SEEDS=17..18` the one that failed.
 
+#[path = "../support/aggregators.rs"]
+mod aggregators;
 mod feed;
 mod gateway;
+mod own_code;
 mod pipelines;
 mod receiver;
 
@@ -14,7 +17,7 @@ use gateway::{Gateway, Strikes};
 use tine_engine::disk::{Fault, Operation};
 
 fn seeds() -> Range<u64> {
-    let wanted = std::env::var("TINE_SEEDS").unwrap_or("200".into());
+    let wanted = std::env::var("TINE_SEEDS").unwrap_or("280".into());
     let (first, end) = wanted.split_once("..").unwrap_or(("0", &wanted));
     first.parse().unwrap()..end.parse().unwrap()
 }

@@ -51,7 +51,7 @@ impl Receiver {
     }
 
     /// Its rows. A remote one may have got a row again, with the same id and content.
-    pub fn rows(&self) -> Result<Vec<String>, String> {
+    pub fn rows(&self) -> Result<Vec<(RowId, String)>, String> {
         let mut once: Vec<(RowId, String)> = Vec::new();
         for row in &self.inner().rows {
             if once.last().is_none_or(|(last, _)| *last < row.0) {
@@ -60,7 +60,7 @@ impl Receiver {
                 return Err(format!("{row:?} came again, changed, or out of order"));
             }
         }
-        Ok(once.into_iter().map(|(_, row)| row).collect())
+        Ok(once)
     }
 }
 
