@@ -2,10 +2,12 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::net::SocketAddr;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::io::AsyncWriteExt;
 
+use super::crowd::Crowd;
 use super::{Framing, Head, Wire};
 use crate::net::{Stream, within};
 
@@ -35,6 +37,7 @@ pub struct Exchange {
     pub(super) stream: Stream,
     pub(super) wire: Wire,
     pub(super) peer: SocketAddr,
+    pub(super) crowd: Rc<Crowd>,
     /// The body, while it is unread.
     pub(super) body: Option<Framing>,
     pub(super) keeps_alive: bool,
@@ -103,6 +106,6 @@ impl Exchange {
             self.stream.write_all(&head.get_ref()[..head.position() as usize]).await?;
             self.stream.send(body).await
         };
-        within(TRANSFER_TIMEOUT, transfer).await
+        self.crowd.bear(TRANSFER_TIMEOUT, transfer).await
     }
 }

@@ -1,5 +1,6 @@
 //! As much of HTTP/1.1 as a sink, a source and a metrics page need, in fixed buffers.
 
+mod crowd;
 mod exchange;
 mod server;
 mod wire;
