@@ -8,12 +8,12 @@ mod places;
 mod progress;
 mod signals;
 mod systemd;
+mod watch;
 
 use std::net::{SocketAddr, TcpListener};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{future, io, process};
 
 use embassy_time::{Instant, Timer};
@@ -31,9 +31,6 @@ pub use signals::Signals;
 use crate::config::units::Size;
 use crate::recorder;
 
-const TICK: Duration = Duration::from_millis(500);
-/// The least time between two saves of the recorder for a warning, which spares the flash.
-const SAVE_INTERVAL_SECONDS: u64 = 600;
 /// `timeout` and others send one stop twice, which must not pass for impatience.
 const REPEATED_STOP_MILLIS: u64 = 1000;
 
@@ -137,7 +134,7 @@ async fn serve(
         systemd::notify("READY=1");
         tokio::join!(
             control::serve(&sockets, &monitor),
-            keep_watch(&monitor),
+            watch::keep(&monitor),
             progress::show(&handle, prints_rows)
         );
     };
@@ -197,27 +194,5 @@ async fn obey(
                 }
             }
         }
-    }
-}
-
-/// Feeds systemd's watchdog while the coordinator is alive, and saves the recorder after trouble.
-async fn keep_watch(monitor: &Monitor) {
-    let limit = systemd::watchdog_limit();
-    let tick = limit.map_or(TICK, |limit| TICK.min(limit / 4));
-    let (mut saved_at, mut flushed_at) = (None::<Instant>, Instant::now());
-    loop {
-        if monitor.take_pulse() && limit.is_some() {
-            systemd::notify("WATCHDOG=1");
-        }
-        let may_save = saved_at.is_none_or(|at| at.elapsed().as_secs() >= SAVE_INTERVAL_SECONDS);
-        if may_save && recorder::has_trouble() {
-            saved_at = Some(Instant::now());
-            spawn_blocking(recorder::save);
-        }
-        if flushed_at.elapsed().as_secs() >= 60 {
-            flushed_at = Instant::now();
-            log::logger().flush();
-        }
-        Timer::after_millis(tick.as_millis().max(1) as u64).await;
     }
 }

@@ -8,16 +8,19 @@ use embassy_time::Instant;
 use serde_json::{Map, Value, json};
 use tine_engine::{Handle, NodeStatus, Role, Status};
 
+use super::systemd;
 use crate::system;
 
 /// A coordinator beats each second, but a worn card can hold up a commit for far longer.
-const STALLED_AFTER_SECONDS: u64 = 30;
+const STALLED_AFTER: Duration = Duration::from_secs(30);
+const LEAST_STALLED_AFTER: Duration = Duration::from_secs(3);
 pub const HEALTHY: &str = "running";
 
 pub struct Monitor {
     pub handle: Handle,
     planned_bytes: u64,
     started_at: Instant,
+    stalled_after: Duration,
     /// The last heartbeat, and when it was first seen.
     pulse: Cell<(u64, Instant)>,
 }
@@ -25,7 +28,10 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(handle: Handle, planned_bytes: u64) -> Self {
         let started_at = Instant::now();
-        Self { handle, planned_bytes, started_at, pulse: Cell::new((0, started_at)) }
+        // A stall must show, and be recorded, before systemd ends the process for it.
+        let stalled_after = systemd::watchdog_limit()
+            .map_or(STALLED_AFTER, |limit| (limit / 2).clamp(LEAST_STALLED_AFTER, STALLED_AFTER));
+        Self { handle, planned_bytes, started_at, stalled_after, pulse: Cell::new((0, started_at)) }
     }
 
     pub fn uptime(&self) -> Duration {
@@ -42,12 +48,17 @@ impl Monitor {
         is_new
     }
 
+    pub fn is_stalled(&self) -> bool {
+        let (_, seen) = self.pulse.get();
+        Duration::from_micros(seen.elapsed().as_micros()) >= self.stalled_after
+    }
+
     /// A sink that cannot deliver is no sickness: its rows wait, and a restart would not help.
     pub fn health(&self, status: &Status) -> &'static str {
         match self.pulse.get() {
             _ if status.disk_is_full => "waiting for room on the disk",
             (0, _) => "starting",
-            (_, seen) if seen.elapsed().as_secs() >= STALLED_AFTER_SECONDS => "stalled",
+            _ if self.is_stalled() => "stalled",
             _ => HEALTHY,
         }
     }
