@@ -42,7 +42,8 @@ fn zsh() -> String {
     for command in COMMANDS {
         script += &format!("    {}\n", quoted(&format!("{}:{}", command.name, command.summary)));
     }
-    script += ")\nif (( CURRENT == 2 )); then\n    _describe command names\n    return\nfi\n\
+    script += ")\nif (( CURRENT == 2 )); then\n    _describe command names\n    compadd -- --help --version\n    \
+               return\nfi\n\
                shift words\n(( CURRENT-- ))\ncase $words[1] in\n";
     for command in COMMANDS {
         script += &format!("    {}) _arguments --help", command.name);
@@ -60,7 +61,10 @@ fn zsh() -> String {
 
 fn fish() -> String {
     let within = |name| format!("complete -c tine -n '__fish_seen_subcommand_from {name}'");
-    let mut script = format!("{} -f -a '{}'\n", within("completions"), SHELLS.join(" "));
+    let mut script =
+        "complete -c tine -l help\ncomplete -c tine -n __fish_use_subcommand -l version\n"
+            .to_string();
+    script += &format!("{} -f -a '{}'\n", within("completions"), SHELLS.join(" "));
     for command in COMMANDS {
         let (name, summary) = (command.name, quoted(command.summary));
         script += &format!("complete -c tine -n __fish_use_subcommand -f -a {name} -d {summary}\n");
