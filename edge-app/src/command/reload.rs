@@ -87,14 +87,15 @@ fn keeps_everything(old: &Value, new: &Value, status: &Status) -> Result<(), Str
     }
     for node in &status.nodes {
         let (name, was, is) = (&node.name, &old["nodes"][&node.name], &new["nodes"][&node.name]);
-        let Some(stored) = was["stores"].as_str() else { continue };
         if was["type"] == "stdin" {
             return Err(format!("what `{name}` has read ahead would be lost; restart instead"));
         }
+        let Some(stored) = was["stores"].as_str() else { continue };
         if was["role"] == "sink" && node.outbox_rows == 0 {
             continue;
         }
-        if old["state_dir"].is_null() && (was["role"] != "source" || was["type"] == "file") {
+        let would_reread = was["type"] == "file" || was["type"] == "kafka";
+        if old["state_dir"].is_null() && (was["role"] != "source" || would_reread) {
             return Err(format!("what `{name}` holds would be lost; restart with a `state_dir`"));
         }
         if !is.is_null() && (&was["type"], &was["stores"]) != (&is["type"], &is["stores"]) {
