@@ -1,23 +1,36 @@
-//! The parts of the `tine` program. They are public for its tests and fuzz targets, and are no API:
-//! to embed tine, use the `tine-engine` crate.
+//! The `tine` program. What is public here serves its own tests and fuzz targets, and changes without
+//! notice. To embed tine, use the `tine-engine` crate.
 
 #![doc(hidden)]
+#![cfg_attr(
+    not(all(
+        feature = "http",
+        feature = "kafka",
+        feature = "modbus",
+        feature = "mqtt",
+        feature = "sqlite"
+    )),
+    allow(dead_code, unused_imports, reason = "connectors share code, and some are left out")
+)]
 
-pub mod command;
+mod command;
 pub mod config;
 mod draft;
+mod escape;
 pub mod format;
 #[cfg(feature = "kafka")]
-pub mod kafka;
-pub mod logging;
-pub mod net;
+mod kafka;
+mod logging;
+mod net;
 mod patient;
-pub mod pipeline;
-pub mod recorder;
+mod pipeline;
+mod recorder;
 mod rehearsal;
 mod sample;
 mod service;
-pub mod sink;
-pub mod source;
+mod sink;
+mod source;
 mod step;
-pub mod system;
+mod system;
+
+pub use command::main;

@@ -1,11 +1,14 @@
 //! The operator's lines, on standard error.
 
-use std::fmt::{self, Display, Write as _};
+use std::fmt::Write as _;
 use std::io::{self, IsTerminal, Write as _};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, mem};
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use crate::escape::escaped;
+use crate::recorder;
 
 pub const LEVELS: &[(&str, LevelFilter)] = &[
     ("error", LevelFilter::Error),
@@ -83,25 +86,6 @@ fn emit(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
-/// Text that cannot move a terminal's cursor, reorder its line or pass for another line.
-pub fn escaped(text: impl Display) -> impl Display {
-    struct Escaping<'a, 'f>(&'a mut fmt::Formatter<'f>);
-    impl fmt::Write for Escaping<'_, '_> {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            text.chars().try_for_each(|character| match character {
-                '\0'..' '
-                | '\x7f'..='\u{9f}'
-                | '\u{2028}'..='\u{202e}'
-                | '\u{2066}'..='\u{2069}' => {
-                    write!(self.0, "{}", character.escape_default())
-                }
-                _ => self.0.write_char(character),
-            })
-        }
-    }
-    fmt::from_fn(move |f| write!(Escaping(f), "{text}"))
-}
-
 struct Console {
     style: Style,
     last: (Level, Line),
@@ -165,7 +149,7 @@ impl Log for Logger {
             let mut line = Line::new();
             // An error only means that the rest was cut.
             let _ = write!(line, "{}", escaped(record.args()));
-            crate::recorder::note(record.level(), &line);
+            recorder::note(record.level(), &line);
             emit(&console().take(record.level(), line));
         }
     }
@@ -186,10 +170,5 @@ mod tests {
         let lines = ["a", "a", "a", "b", "b", "a"];
         let out = lines.map(|line| console.take(Level::Warn, line.try_into().unwrap())).concat();
         assert_eq!(out, "<4>a\n<4>a (2 more times)\n<4>b\n<4>b\n<4>a\n");
-    }
-
-    #[test]
-    fn control_characters_are_escaped() {
-        assert_eq!(escaped("é\n<3>\x1b[2J\u{202e}").to_string(), r"é\n<3>\u{1b}[2J\u{202e}");
     }
 }

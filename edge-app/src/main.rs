@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    tine::command::main()
+    tine::main()
 }

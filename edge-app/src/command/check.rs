@@ -5,15 +5,15 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 use tine_engine::{Footprint, Guarantee, NodeFootprint, Role};
 
-use super::{Arguments, Exit, Failure, print, read_config, table, with_config};
+use super::{Arguments, Exit, Failure, load, print, read_config, table, with_config};
 use crate::config::units::Size;
-use crate::logging::escaped;
+use crate::escape::escaped;
 use crate::pipeline::Pipeline;
 use crate::service::role_name;
 
 pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     let (path, state_dir) = (arguments.file(), arguments.value("state-dir").map(Path::new));
-    let pipeline = with_config(path, &read_config(path)?, |root| Pipeline::load(root, state_dir))?;
+    let pipeline = with_config(path, &read_config(path)?, |root| load(root, state_dir))?;
     pipeline.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     match (arguments.has("json"), arguments.has("graph")) {
         (true, true) => Err(Failure::usage("choose one of `--json` and `--graph`")),

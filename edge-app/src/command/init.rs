@@ -8,6 +8,7 @@ use flate2::bufread::MultiGzDecoder;
 use log::LevelFilter;
 
 use super::{Arguments, Exit, Failure, print};
+use crate::escape::escaped;
 use crate::{config, draft, logging};
 
 /// So much of a file is looked at.
@@ -17,9 +18,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     // The decoder has much to say about guesses that are then dropped.
     logging::set_level(LevelFilter::Error);
     let path = arguments.file();
-    let refuse = |cause: String| {
-        Failure::usage(logging::escaped(format!("cannot use {}: {cause}", path.display())))
-    };
+    let refuse =
+        |cause: String| Failure::usage(escaped(format!("cannot use {}: {cause}", path.display())));
     let sample = read_start(path).map_err(|error| refuse(error.to_string()))?;
     // The configuration may be saved anywhere, and its `paths` are globs.
     let whole = path::absolute(path).map_err(|error| refuse(error.to_string()))?;

@@ -19,8 +19,11 @@ use std::{env, panic};
 
 use arguments::{Arguments, Command, Flag, Request};
 
-use crate::config::{ConfigError, Document, Section};
-use crate::{logging, recorder, sink, source};
+use crate::config::{ConfigError, Document, Key, Section};
+use crate::escape::escaped;
+use crate::patient::Patient;
+use crate::pipeline::{self, Pipeline};
+use crate::{logging, recorder, rehearsal, sink, source};
 
 const fn flag(name: &'static str, doc: &'static str) -> Flag {
     Flag { name, value: None, doc }
@@ -30,6 +33,7 @@ const fn option(name: &'static str, value: &'static str, doc: &'static str) -> F
     Flag { name, value: Some(value), doc }
 }
 
+const ROOT_KEYS: &[&[Key]] = &[pipeline::KEYS, rehearsal::KEYS];
 const STATE_DIR: Flag = option("state-dir", "DIR", "Use this state folder instead of state_dir.");
 
 const COMMANDS: &[Command] = &[
@@ -138,7 +142,7 @@ impl Failure {
     }
 
     fn running(message: impl Display) -> Self {
-        Self { exit: Exit::Failed, report: format!("error: {}", logging::escaped(message)) }
+        Self { exit: Exit::Failed, report: format!("error: {}", escaped(message)) }
     }
 
     fn config(error: &ConfigError, path: &Path, text: &str) -> Self {
@@ -188,7 +192,7 @@ fn print(text: impl AsRef<[u8]>) -> Result<Exit, Failure> {
 
 /// Writes to standard output, and says whether anyone still reads it.
 fn print_on(text: impl AsRef<[u8]>) -> Result<bool, Failure> {
-    let mut out = io::stdout().lock();
+    let mut out = Patient(io::stdout().lock());
     match out.write_all(text.as_ref()).and_then(|()| out.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
@@ -211,6 +215,12 @@ fn with_config<T>(
         .map_err(|error| Failure::config(&error, path, text))
 }
 
+/// The pipeline of a file whose keys are all known. `state_dir` overrules the file's.
+fn load(root: &Section<'_>, state_dir: Option<&Path>) -> Result<Pipeline, ConfigError> {
+    root.allow(ROOT_KEYS)?;
+    Pipeline::load(root, state_dir)
+}
+
 /// Lines with aligned columns. Those whose heading is in `numeric` are aligned to the right.
 fn table(rows: &[Vec<String>], numeric: &[&str]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
@@ -222,7 +232,7 @@ fn table(rows: &[Vec<String>], numeric: &[&str]) -> String {
                 false => format!("{cell:width$}  "),
             }
         });
-        format!("{}\n", logging::escaped(cells.collect::<String>().trim_end()))
+        format!("{}\n", escaped(cells.collect::<String>().trim_end()))
     };
     rows.iter().map(line).collect()
 }

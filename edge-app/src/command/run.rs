@@ -5,10 +5,10 @@ use std::{fs, mem};
 
 use embassy_time::Instant;
 use serde_json::{Map, Value, json};
-use tine_engine::{Ending, Report, Role, Status};
+use tine_engine::{Ending, Error, Report, Role, Status};
 
 use super::reload::{Handover, Reload};
-use super::{Arguments, Exit, Failure, check, read_config, with_config};
+use super::{Arguments, Exit, Failure, check, load, read_config, with_config};
 use crate::pipeline::{Pipeline, Settings};
 use crate::service::{self, Intent, Service, Setup, Signals};
 use crate::{logging, recorder, system};
@@ -20,9 +20,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
         Some(text) => Ok(text),
         None => read_config(arguments.file()),
     };
-    let mut has_started = false;
     let outcome = text.and_then(|text| {
-        let (report, intent) = run_engine(arguments, &text, &reload, &mut has_started)?;
+        let (report, intent) = run_engine(arguments, &text, &reload, &mut handover.fallback)?;
         let summary = summary(&report.status, &handover.summary);
         if intent == Intent::Reload && report.ending == Ending::Stopped {
             return Err(reload.exec(Handover { text: None, fallback: Some(text), summary }));
@@ -31,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     });
     // What the check could not foresee, such as a port in use, must not end the service either.
     match (outcome, handover.fallback.take()) {
-        (Err(failure), Some(old)) if !has_started || failure.exit == Exit::Usage => {
+        (Err(failure), Some(old)) => {
             logging::report(&failure.report);
             log::error!("the new configuration did not start; going back to the old one");
             Err(reload.exec(Handover { text: Some(old), ..handover }))
@@ -40,15 +39,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     }
 }
 
+/// Drops the `fallback` once a failure is no longer the fault of the new configuration.
 fn run_engine(
     arguments: &Arguments,
     text: &str,
     reload: &Reload,
-    has_started: &mut bool,
+    fallback: &mut Option<String>,
 ) -> Result<(Report, Intent), Failure> {
     let signals = Signals::hold().map_err(Failure::running)?;
     let (path, state_dir) = (arguments.file(), arguments.value("state-dir").map(Path::new));
-    let mut pipeline = with_config(path, text, |root| Pipeline::load(root, state_dir))?;
+    let mut pipeline = with_config(path, text, |root| load(root, state_dir))?;
     logging::set_level(pipeline.settings.log_level);
     mem::take(&mut pipeline.warnings).iter().for_each(|warning| log::warn!("{warning}"));
     let running = check::as_json(&pipeline);
@@ -80,7 +80,8 @@ fn run_engine(
     let began = Instant::now();
     let outcome = engine.run();
     let intent = service.finish();
-    *has_started = handle.heartbeat() > 0;
+    let fits = handle.heartbeat() > 0 && !outcome.as_ref().is_err_and(Error::is_mismatch);
+    fallback.take_if(|_| fits || intent == Intent::Stop);
     match &outcome {
         Err(error) => recorder::note(log::Level::Error, &error.to_string()),
         // Its reader went away, as `head` does.

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Arguments, Exit, Failure, print};
+use super::{Arguments, Exit, Failure, ROOT_KEYS, print};
 use crate::config::{Entry, Key, Shape};
 use crate::{pipeline, sink, source, step};
 
 pub fn run(_: &Arguments) -> Result<Exit, Failure> {
-    let mut schema = table(pipeline::KEYS);
+    let mut schema = table(&ROOT_KEYS.concat());
     schema["$schema"] = json!("http://json-schema.org/draft-07/schema#");
     schema["title"] = json!("tine configuration");
     schema["definitions"]["variable"] = json!({ "type": "string", "pattern": "\\$\\{" });

@@ -4,11 +4,10 @@ use std::path::Path;
 
 use log::LevelFilter;
 
-use super::{Arguments, Exit, Failure, print, read_config, with_config};
+use super::{Arguments, Exit, Failure, load, print, read_config, with_config};
 use crate::config::{Section, Setting};
-use crate::logging::{self, escaped};
-use crate::pipeline::Pipeline;
-use crate::rehearsal;
+use crate::escape::escaped;
+use crate::{logging, rehearsal};
 
 pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     // Rejections show in the differences, and those that a test expects are no cause for a warning.
@@ -16,7 +15,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     let (mut passed, mut failed) = (0, 0);
     for path in arguments.operands.iter().map(Path::new) {
         let results: Vec<(String, String)> = with_config(path, &read_config(path)?, |root| {
-            Pipeline::load(root, None)?;
+            load(root, None)?;
             let tests = root.optional("tests", |tests| tests.list(Setting::table))?;
             let run = |test: Section<'_>| {
                 Ok((test.required("name", Setting::text)?, rehearsal::run(root, &test)?))

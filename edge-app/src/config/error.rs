@@ -7,6 +7,8 @@ use std::path::Path;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use tine_engine::nearest;
 
+use crate::escape::escaped;
+
 /// A line that sets a key with one of these in its name is never shown.
 const SECRET_WORDS: &[&str] = &[
     "pass", "pasw", "pwd", "token", "secret", "auth", "header", "cookie", "apikey", "api_key",
@@ -41,7 +43,9 @@ impl ConfigError {
     /// The error as rustc would show it, given the file's text.
     pub fn render(&self, path: &Path, text: &str, colour: bool) -> String {
         let path = path.to_string_lossy();
-        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
+        // Either may quote a table or a variable.
+        let (message, help) = (escaped(&self.message).to_string(), self.help.iter().map(escaped));
+        let mut group = Group::with_title(Level::ERROR.primary_title(message));
         group = match &self.span {
             None => group.element(Origin::path(path)),
             Some(span) => {
@@ -69,7 +73,7 @@ impl ConfigError {
                 }
             }
         };
-        let group = group.elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        let group = group.elements(help.map(|help| Level::HELP.message(help.to_string())));
         if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
     }
 }

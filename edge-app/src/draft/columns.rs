@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{list, quoted};
+use super::{key, list, quoted};
 
 /// So many records are searched for paths.
 const RECORDS: usize = 100;
@@ -26,6 +26,7 @@ impl Column {
         let path = if path == name { String::new() } else { format!(", path = {}", quoted(path)) };
         let bound =
             if max_bytes > 0 { format!(", max_bytes = {max_bytes}") } else { String::new() };
+        let name = key(name);
         match path + &bound {
             more if more.is_empty() => format!("{name} = \"{ty}\""),
             more => format!("{name} = {{ type = \"{ty}\"{more} }}"),
@@ -64,8 +65,9 @@ fn identifier(path: &str) -> String {
         }
         spaced.push(character);
     }
-    let words = spaced.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    match words.collect::<Vec<_>>().join("_").to_ascii_lowercase() {
+    let words = spaced.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    match words.collect::<Vec<_>>().join("_").to_lowercase() {
+        name if name.is_empty() => "field".into(),
         name if name.starts_with(char::is_alphabetic) => name,
         name => format!("field_{name}"),
     }

@@ -6,11 +6,11 @@ mod survey;
 
 use std::time::Duration;
 
-use serde_json::Value;
 use tine_engine::Value as Cell;
 
 use crate::config::{Document, Setting};
-use crate::format::Decoding;
+use crate::escape::escaped;
+use crate::format::{Decoding, write_json_string};
 use crate::sample::{self, Row};
 use columns::Column;
 use survey::Survey;
@@ -137,7 +137,13 @@ fn declared(fields: &[Field]) -> String {
 
 /// A JSON string is a TOML string too, once variables are kept from expanding.
 fn quoted(text: &str) -> String {
-    Value::from(text.replace("${", "$${")).to_string().replace('\x7f', "\\u007f")
+    let mut quoted = Vec::new();
+    write_json_string(&text.replace("${", "$${"), &mut quoted);
+    String::from_utf8_lossy(&quoted).into()
+}
+
+fn key(name: &str) -> String {
+    if name.is_ascii() { name.into() } else { quoted(name) }
 }
 
 fn list(texts: &[String]) -> String {
@@ -174,10 +180,7 @@ pub fn draft(path: &str, sample: &str) -> Result<String, String> {
             source += &format!("time.field = {}\n", list(paths));
         }
         Err(why) => {
-            source += &format!(
-                "# Rows take the time at which they are read: {}\n",
-                crate::logging::escaped(why)
-            )
+            source += &format!("# Rows take the time at which they are read: {}\n", escaped(why))
         }
     }
     let survey = Survey::of(&trial, &source, &fields);
@@ -208,6 +211,11 @@ pub fn draft(path: &str, sample: &str) -> Result<String, String> {
     ))
 }
 
+/// Whether [`window`] could give another field this name.
+fn is_taken_by_window(name: &str) -> bool {
+    ["window_start", "window_end", "row_count"].contains(&name) || name.ends_with("_avg")
+}
+
 fn window(size: &str, survey: &Survey, fields: &[Field]) -> String {
     let mut step = "[steps.summary]\ntype = \"window\"\nfrom = \"readings\"\n".to_string();
     if let Some((key, count)) = &survey.key {
@@ -219,7 +227,7 @@ fn window(size: &str, survey: &Survey, fields: &[Field]) -> String {
         .iter()
         .filter(|field| field.ty == "float" && !CALENDAR_WORDS.contains(&&*field.column.name));
     for Field { column: Column { name, .. }, .. } in measured.take(MOST_AVERAGES) {
-        step += &format!("{name}_avg = 'round(avg(\"{name}\"), 3)'\n");
+        step += &format!("{} = 'round(avg(\"{name}\"), 3)'\n", key(&format!("{name}_avg")));
     }
     step + "\n"
 }

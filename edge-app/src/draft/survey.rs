@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tine_engine::{Time, Value};
 
-use super::{Field, KEY_WORDS, Trial};
+use super::{Field, KEY_WORDS, Trial, is_taken_by_window};
 
 const MOST_KEYS: usize = 2048;
 
@@ -21,6 +21,7 @@ pub struct Survey {
 impl Survey {
     pub fn of(trial: &Trial<'_>, time_keys: &str, fields: &[Field]) -> Self {
         let mut texts: Vec<_> = fields.iter().filter(|field| field.ty == "text").collect();
+        texts.retain(|field| !is_taken_by_window(&field.column.name));
         texts.sort_by_key(|field| !field.column.has_word(KEY_WORDS));
         let key = texts.into_iter().find_map(|field| {
             let (mut seen, mut rows) = (BTreeSet::new(), 0);

@@ -31,7 +31,7 @@ pub use csv::Layout;
 pub use cursor::Cursor;
 pub use decoder::{Decoded, Decoder};
 pub use decoding::{Decoding, FieldRule, Format, Origin};
-pub use encode::{Encoding, KEYS as ENCODING_KEYS, OutputFormat, RowEncoder};
+pub use encode::{Encoding, KEYS as ENCODING_KEYS, OutputFormat, RowEncoder, write_json_string};
 pub use envelope::{Envelope, Meta};
 pub use feed::{Fault, Feed};
 pub use keys::{FIELDS, KEYS, read_field};

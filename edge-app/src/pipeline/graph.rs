@@ -124,11 +124,15 @@ impl<'a> Graph<'a> {
         unordered.ordered()
     }
 
+    pub fn find(&self, name: &str) -> Option<&Node<'a>> {
+        self.0.iter().find(|node| node.name() == name)
+    }
+
     pub fn node(&self, output: &Output) -> Result<&Node<'a>, ConfigError> {
-        self.0.iter().find(|node| node.name() == output.node).ok_or_else(|| {
+        self.find(&output.node).ok_or_else(|| {
             let error = unknown("node", &output.node, self.0.iter().map(Node::name));
             match output.node.split_once('.') {
-                Some((node, _)) if self.0.iter().any(|known| known.name() == node) => {
+                Some((node, _)) if self.find(node).is_some() => {
                     error.help(format!("did you mean `{node}.rejected`?"))
                 }
                 _ => error,
@@ -140,6 +144,10 @@ impl<'a> Graph<'a> {
     /// Whether any node reads this one's rows, or its rejections.
     pub fn is_read(&self, name: &str) -> bool {
         self.0.iter().flat_map(Node::needs).any(|output| output.node == name)
+    }
+
+    pub fn rejections_are_read(&self, name: &str) -> bool {
+        self.0.iter().flat_map(Node::needs).any(|output| output.node == name && output.rejected)
     }
 
     fn ordered(self) -> Result<Self, ConfigError> {

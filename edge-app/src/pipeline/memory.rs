@@ -61,7 +61,7 @@ pub fn over_ceiling(
     error.span = engine.and_then(|engine| engine.get("memory")).map(|memory| memory.span());
     let excess = needed - settings.memory;
     if let Some(largest) = footprint.nodes.iter().max_by_key(|node| node.memory_bytes)
-        && let Some(node) = graph.0.iter().find(|node| node.name() == largest.name)
+        && let Some(node) = graph.find(&largest.name)
     {
         let sizing =
             ["max_keys", "max_rows", "max_open", "max_record", "max_files", "max_partitions"];

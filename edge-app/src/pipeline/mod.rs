@@ -1,5 +1,6 @@
 //! Turns a configuration into an engine, through the engine's public builder.
 
+mod burst;
 mod graph;
 mod memory;
 mod settings;
@@ -16,20 +17,19 @@ pub use settings::Settings;
 use crate::config::{self, ConfigError, Entry, Key, Section, Setting, Shape};
 use crate::sink::{self, AnySink};
 use crate::source::{self, AnySource};
-use crate::{recorder, rehearsal, step, system};
+use crate::{recorder, step, system};
 
 const NODES: Shape = Shape::Map(&Shape::Any);
 const TYPE: Key = Key::new("type", Shape::Text, "What the node is.");
 const FROM: Key =
     Key::new("from", Shape::TEXTS, "What it reads: `NAME`, `NAME.rejected`, or a list to merge.");
 
-/// The keys at the top of a file.
+/// The keys at the top of a file that describe the pipeline.
 pub const KEYS: &[Key] = &[
     Key::new("engine", Shape::Table(settings::KEYS), "Settings for the whole process."),
     Key::new("sources", NODES, "Where rows come from, by name."),
     Key::new("steps", NODES, "What is done to rows, by name."),
     Key::new("sinks", NODES, "Where rows go, by name."),
-    Key::new("tests", Shape::List(&Shape::Table(rehearsal::KEYS)), "What `tine test` runs."),
 ];
 pub const SOURCE_KEYS: &[Key] = &[TYPE];
 pub const STEP_KEYS: &[Key] = &[TYPE, FROM.required()];
@@ -57,9 +57,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Touches no source, sink or state. `state_dir` overrules the file's.
+    /// Reads [`KEYS`], and touches no source, sink or state. `state_dir` overrules the file's.
     pub fn load(root: &Section<'_>, state_dir: Option<&Path>) -> Result<Self, ConfigError> {
-        root.allow(&[KEYS])?;
         let mut settings = Settings::read(root)?;
         settings.state_dir = state_dir.map(Into::into).or(settings.state_dir);
         let graph = Graph::read(root)?;
@@ -73,9 +72,10 @@ impl Pipeline {
             engine = engine.state_dir(folder);
         }
         let footprint = engine.footprint().map_err(|error| {
-            let node = graph.0.iter().find(|node| Some(node.name()) == error.node.as_deref());
+            let node = error.node.as_deref().and_then(|name| graph.find(name));
             node.map_or(root, |node| &node.section).locate(error)
         })?;
+        refuse_second_stdin(&graph, &footprint)?;
         let memory_bytes = memory::of_process(&footprint, &settings, &graph, root);
         let needed = memory_bytes - memory::unoptimised_bytes();
         if needed > settings.memory {
@@ -121,7 +121,12 @@ pub fn connect<'t>(
         let outputs = match node.role {
             Role::Source => {
                 let read = Entry::reader(section, source::KINDS, source::OPTIONAL, SOURCE_KEYS)?;
-                source_for(node, read(section)?)?.add(topology, name).map(with_rejections)
+                let mut source = source_for(node, read(section)?)?;
+                if !graph.rejections_are_read(name) {
+                    let records = source.plan.rows_per_record;
+                    source.plan.rows_per_record = burst::rows_among(records, section)?;
+                }
+                source.add(topology, name).map(with_rejections)
             }
             Role::Step => {
                 let read = Entry::reader(section, step::KINDS, &[], STEP_KEYS)?;
@@ -149,6 +154,17 @@ fn outbox(sink: &Section<'_>) -> Result<Outbox, ConfigError> {
     let policies = [("block", WhenFull::Block), ("drop_oldest", WhenFull::DropOldest)];
     let policy = sink.optional("when_full", |policy| policy.choice(&policies))?;
     Ok(policy.map_or(outbox, |policy| outbox.when_full(policy)))
+}
+
+fn refuse_second_stdin(graph: &Graph<'_>, footprint: &Footprint) -> Result<(), ConfigError> {
+    let readers = footprint.nodes.iter().filter(|node| node.kind == "stdin");
+    match readers.filter_map(|node| graph.find(&node.name)).collect::<Vec<_>>()[..] {
+        [first, second, ..] => Err(second
+            .section
+            .error("type", format!("`{}` reads standard input already", first.name()))
+            .help("any number of nodes can take its rows with `from`")),
+        _ => Ok(()),
+    }
 }
 
 fn warnings(graph: &Graph<'_>, footprint: &Footprint, settings: &Settings) -> Vec<String> {

@@ -6,7 +6,7 @@ use defmt_parser::{Fragment, ParserMode, Type};
 use tine_engine::Time;
 
 use super::{MAGIC, Recording};
-use crate::logging::escaped;
+use crate::escape::escaped;
 
 const MAX_NESTING: u8 = 4;
 const MAX_FORMAT_BYTES: usize = 512;

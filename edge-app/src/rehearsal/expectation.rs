@@ -4,8 +4,8 @@ use serde_json::Value;
 use tine_engine::{Schema, Type};
 
 use crate::config::{ConfigError, Setting};
+use crate::escape::escaped;
 use crate::format::parse_time;
-use crate::logging::escaped;
 use crate::pipeline::Output;
 
 /// Floats within this share of each other are the same.

@@ -11,6 +11,7 @@ use tine_engine::sink::{Capture, Outbox};
 use tine_engine::{Engine, Time};
 
 use crate::config::{ConfigError, Key, Section, Setting, Shape};
+use crate::escape::escaped;
 use crate::format::parse_time;
 use crate::pipeline::{self, Graph, Node, Output, Settings};
 use crate::sink::AnySink;
@@ -23,7 +24,11 @@ const USUAL_START: Time = Time::from_seconds(1_767_225_600);
 const SELDOM: Duration = Duration::from_secs(3600);
 const ROWS: Shape = Shape::List(&Shape::Map(&Shape::Any));
 
-pub const KEYS: &[Key] = &[
+/// The key at the top of a file.
+pub const KEYS: &[Key] =
+    &[Key::new("tests", Shape::List(&Shape::Table(TEST_KEYS)), "What `tine test` runs.")];
+
+const TEST_KEYS: &[Key] = &[
     Key::new("name", Shape::Text, "What the test shows.").required(),
     Key::new("start", Shape::Any, "What the wall clock shows at first."),
     Key::new("input", Shape::List(&Shape::Table(script::KEYS)), "Records and waits, in order."),
@@ -83,7 +88,7 @@ fn perform(
         .wall_clock(clock);
     let nodes = match engine.run_on_virtual_clock() {
         Ok(report) => report.status.nodes.into_iter(),
-        Err(error) => return Ok((format!("  the run failed: {error}\n"), Vec::new())),
+        Err(error) => return Ok((format!("  the run failed: {}\n", escaped(error)), Vec::new())),
     };
     let unread = nodes.filter(|node| !node.rejected.is_empty() && !node.rejections_are_read);
     Ok((

@@ -18,6 +18,7 @@ use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
 
 use super::monitor::Monitor;
 use super::places::Socket;
+use crate::format::write_json_string;
 use crate::net::within;
 
 /// One more takes the place of the oldest.
@@ -135,22 +136,19 @@ fn page(handle: &Handle, step: &str, key: &[String], skip: usize) -> Result<Page
     Ok(mem::take(&mut page.lock().unwrap_or_else(PoisonError::into_inner)))
 }
 
+/// As a sink writes it in the format `json`.
 fn write_row(schema: &Schema, row: &[Value<'_>], out: &mut Vec<u8>) -> io::Result<()> {
     out.push(b'{');
     for (index, (field, value)) in schema.fields().iter().zip(row).enumerate() {
-        let comma = if index > 0 { "," } else { "" };
-        write!(out, "{comma}{}:{}", json!(field.name), to_json(*value))?;
+        out.extend((index > 0).then_some(b','));
+        write_json_string(&field.name, out);
+        out.push(b':');
+        match *value {
+            Value::Text(text) => write_json_string(text, out),
+            Value::Time(time) => write!(out, "\"{time}\"")?,
+            Value::Float(float) => write!(out, "{}", json!(float))?,
+            other => write!(out, "{other}")?,
+        }
     }
     writeln!(out, "}}")
-}
-
-pub fn to_json(value: Value<'_>) -> serde_json::Value {
-    match value {
-        Value::Bool(bool) => bool.into(),
-        Value::Int(int) => int.into(),
-        Value::Float(float) => float.into(),
-        Value::Text(text) => text.into(),
-        Value::Time(time) => time.to_string().into(),
-        _ => serde_json::Value::Null,
-    }
 }

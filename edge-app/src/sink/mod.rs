@@ -1,6 +1,6 @@
 //! Every type of sink.
 
-pub mod file;
+mod file;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "kafka")]

@@ -7,6 +7,7 @@ use tine_engine::sink::{Destination, Encoder, Failure, Parcel, Receipt, Sink, Si
 use tine_engine::{BoxFuture, BuildError, Context, Error, Schema};
 
 use crate::config::{ConfigError, Section};
+use crate::escape::escaped;
 use crate::format::{Encoding, OutputFormat, RowEncoder};
 use crate::patient::Patient;
 
@@ -45,12 +46,16 @@ impl Sink for StdoutSink {
     }
 
     fn open(&self, _: &Context) -> Result<Box<dyn Destination>, Error> {
-        Ok(Box::new(Stdout { header: self.header.clone() }))
+        Ok(Box::new(Stdout {
+            header: self.header.clone(),
+            is_terminal: io::stdout().is_terminal(),
+        }))
     }
 }
 
 struct Stdout {
     header: Arc<Mutex<Vec<u8>>>,
+    is_terminal: bool,
 }
 
 impl Stdout {
@@ -59,7 +64,16 @@ impl Stdout {
         let header =
             std::mem::take(&mut *self.header.lock().unwrap_or_else(PoisonError::into_inner));
         let mut out = Patient(io::stdout().lock());
-        [&header, records].into_iter().try_for_each(|bytes| out.write_all(bytes))?;
+        for bytes in [&header, records] {
+            if !self.is_terminal {
+                out.write_all(bytes)?;
+                continue;
+            }
+            // CSV has no escapes of its own, so a terminal would obey what a cell holds.
+            for line in String::from_utf8_lossy(bytes).split_terminator('\n') {
+                writeln!(out, "{}", escaped(line))?;
+            }
+        }
         out.flush()
     }
 }

@@ -8,12 +8,12 @@ mod kafka;
 #[cfg(feature = "modbus")]
 mod modbus;
 #[cfg(feature = "mqtt")]
-pub(crate) mod mqtt;
+pub mod mqtt;
 mod stdin;
 mod udp;
 
-use tine_engine::source::{Source, SourcePlan};
-use tine_engine::{BuildError, Stream, Topology};
+use tine_engine::source::{Partition, Source, SourcePlan};
+use tine_engine::{BuildError, Context, Error, Stream, Topology};
 
 use crate::config::Kind;
 
@@ -40,19 +40,42 @@ pub const OPTIONAL: &[&str] = &["http", "kafka", "modbus", "mqtt"];
 
 /// A source of any type.
 pub struct AnySource {
+    /// What the engine is told, which can be changed until the source is added.
     pub plan: SourcePlan,
     add: Box<Add>,
 }
 
-type Add = dyn for<'t> FnOnce(&'t Topology, &str) -> Result<Stream<'t>, BuildError>;
+type Add = dyn for<'t> FnOnce(&'t Topology, &str, SourcePlan) -> Result<Stream<'t>, BuildError>;
 
 impl AnySource {
     pub fn new(source: impl Source) -> Self {
-        let plan = source.plan();
-        Self { plan, add: Box::new(|topology, name| topology.new_stream(name, source)) }
+        Self {
+            plan: source.plan(),
+            add: Box::new(|topology, name, plan| topology.new_stream(name, Planned(source, plan))),
+        }
     }
 
     pub fn add<'t>(self, topology: &'t Topology, name: &str) -> Result<Stream<'t>, BuildError> {
-        (self.add)(topology, name)
+        (self.add)(topology, name, self.plan)
+    }
+}
+
+struct Planned<S>(S, SourcePlan);
+
+impl<S: Source> Source for Planned<S> {
+    type Position = S::Position;
+    type Coordinator = S::Coordinator;
+    type Emitter = S::Emitter;
+
+    fn plan(&self) -> SourcePlan {
+        self.1.clone()
+    }
+
+    fn open(
+        &self,
+        context: &Context,
+        stored: &[(Partition, S::Position)],
+    ) -> Result<(S::Coordinator, S::Emitter), Error> {
+        self.0.open(context, stored)
     }
 }

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::io::{self, ErrorKind, Read};
 use std::rc::Rc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
@@ -21,8 +20,6 @@ use crate::patient::Patient;
 const BLOCK_BYTES: usize = 64 << 10;
 const STACK_BYTES: usize = 256 << 10;
 
-static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-
 pub struct StdinSource {
     decoding: Decoding,
     /// It outlasts a failed batch, because nothing can be read a second time.
@@ -36,11 +33,6 @@ impl StdinSource {
     }
 
     fn start(&self, context: &Context) -> Result<Stream, Error> {
-        if IS_TAKEN.swap(true, Ordering::Relaxed) {
-            return Err(Error::mismatch(
-                "another source reads standard input already; take its rows with `from`",
-            ));
-        }
         let pipe = Pipe::start(context)
             .map_err(|error| Error::fatal(format!("cannot start a thread: {error}")))?;
         let decoder = self.decoding.decoder(context.name());

@@ -11,6 +11,7 @@ use tine_engine::{BuildError, Field, RowId, Schema, Tuple, Type, Value};
 
 use crate::config::{ConfigError, Key, Section, Setting, Shape};
 use values::Printer;
+pub use values::quoted as write_json_string;
 
 /// The keys that [`Encoding::from_section`] reads.
 pub const KEYS: &[Key] = &[
