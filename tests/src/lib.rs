@@ -28,6 +28,22 @@ pub use serde_json::{Value, json};
 /// How long anything may take. It only ends tests that would hang, so it suits a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// Text that a shell, a spreadsheet, a database, a terminal or a reader of lines would act on.
+pub const AWKWARD_TEXTS: [&str; 7] = [
+    "=cmd|' /C calc'!A0",
+    "# no comment",
+    "'); DROP TABLE out; --",
+    "say \"so\", a=b;c \\",
+    "one\r\n<3>two\nthree",
+    "\x1b[2J\u{9b}2J\x07\x7f\0",
+    "\u{202e}$SYS/+/#\u{2028}",
+];
+
+/// Whether a terminal would do more with this text than show it, line by line.
+pub fn is_obeyed(text: &str) -> bool {
+    text.contains(|c: char| (c.is_control() && c != '\n') || matches!(c, '\u{2028}'..='\u{202e}'))
+}
+
 /// The root of the repository.
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

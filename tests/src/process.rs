@@ -20,18 +20,25 @@ pub struct Process {
 impl Process {
     /// Starts it with a pipe for its input, and keeps its output.
     pub fn spawn(command: &mut Command) -> Self {
-        let stdout = NamedTempFile::new().unwrap();
-        Self::start(command.stdout(stdout.reopen().unwrap()), stdout)
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self::start(command, stdout, stderr)
     }
 
     /// Like [`Process::spawn`], with its standard output going to `to`.
     pub fn spawn_into(command: &mut Command, to: impl Into<Stdio>) -> Self {
-        Self::start(command.stdout(to), NamedTempFile::new().unwrap())
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        Self::start(command.stdout(to).stderr(stderr.reopen().unwrap()), stdout, stderr)
     }
 
-    fn start(command: &mut Command, stdout: NamedTempFile) -> Self {
-        let stderr = NamedTempFile::new().unwrap();
-        let child = command.stdin(Stdio::piped()).stderr(stderr.reopen().unwrap()).spawn();
+    /// Like [`Process::spawn`], with its log going to `to`.
+    pub fn spawn_logging_to(command: &mut Command, to: impl Into<Stdio>) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        Self::start(command.stdout(stdout.reopen().unwrap()).stderr(to), stdout, stderr)
+    }
+
+    fn start(command: &mut Command, stdout: NamedTempFile, stderr: NamedTempFile) -> Self {
+        let child = command.stdin(Stdio::piped()).spawn();
         let child = child.unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
         Self { child, stdout, stderr }
     }
@@ -91,8 +98,14 @@ impl Process {
     /// Its peak resident memory so far, in bytes. For a whole run, see a summary's
     /// `peak_memory_bytes`.
     pub fn peak_rss(&self) -> u64 {
+        self.memory("VmHWM")
+    }
+
+    /// A size from its status in `/proc`, in bytes.
+    pub fn memory(&self, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let line =
+            status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':')).unwrap();
         line.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
     }
 

@@ -1,8 +1,6 @@
 //! Usage, and the commands that only print.
 
-use std::process::Command;
-
-use tine_tests::{Process, Sandbox};
+use tine_tests::Sandbox;
 
 use crate::MINUTES;
 
@@ -26,21 +24,12 @@ fn bad_usage_exits_with_2_and_says_what_was_meant() {
 }
 
 #[test]
-fn help_the_manual_and_completions_know_every_option() {
+fn help_and_the_manual_know_every_option() {
     let sandbox = Sandbox::new();
     sandbox.run(&["--version"]).exits(0).prints(env!("CARGO_PKG_VERSION"));
     sandbox.run(&["--help"]).exits(0).prints("query");
     sandbox.run(&["run", "--help"]).exits(0).prints("--keep-open");
     sandbox.run(&["manual"]).exits(0).prints(r".B \-\-keep\-open");
-    for shell in ["zsh", "fish"] {
-        sandbox.run(&["completions", shell]).exits(0).prints("keep-open");
-    }
-    let script = sandbox.run(&["completions", "bash"]).exits(0).stdout
-        + "COMP_WORDS=(tine run --ke); COMP_CWORD=2; _tine; echo \"${COMPREPLY[@]}\"";
-    Process::spawn(Command::new("bash").args(["-c", &script]))
-        .wait()
-        .exits(0)
-        .prints("--keep-open\n");
 }
 
 #[test]
@@ -60,4 +49,21 @@ fn the_graph_shows_rows_and_rejections() {
     let config = format!("{MINUTES}[sinks.end]\ntype = 'stdout'\nfrom = 'minutes.rejected'\n");
     let drawn = Sandbox::with_config(&config).run(&["check", "tine.toml", "--graph"]).exits(0);
     drawn.prints("flowchart LR").prints("n0 --> n1").prints("n1 -. rejected .-> n3");
+}
+
+#[test]
+fn a_stamp_lowers_the_disk_bound_unless_a_node_reads_the_records_without_one() {
+    let disk_of_out = |time: &str, from: &str| {
+        let config = format!(
+            "[sources.in]\ntype = 'udp'\nlisten = 9\nfields.room = 'text'\n{time}\n\
+             [sinks.out]\ntype = 'stdout'\nfrom = 'in'\nbuffer = '1 MiB'\n\
+             [sinks.other]\ntype = 'stdout'\nfrom = '{from}'"
+        );
+        let check = ["check", "tine.toml", "--json", "--state-dir", "state"];
+        let plan = Sandbox::with_config(&config).run(&check).exits(0).json();
+        plan["nodes"]["out"]["disk_bytes"].as_u64().unwrap()
+    };
+    let (stamp, unstamped) = ("time.field = 'last_seen'", disk_of_out("", "in"));
+    assert!(disk_of_out(stamp, "in") < unstamped / 4);
+    assert!(disk_of_out(stamp, "in.rejected") >= unstamped);
 }

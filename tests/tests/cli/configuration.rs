@@ -45,6 +45,12 @@ fn a_plan_over_the_ceiling_names_the_ceiling_that_would_do() {
 }
 
 #[test]
+fn a_second_reader_of_standard_input_fails_the_check() {
+    let two = "[sources.a]\ntype = 'stdin'\n[sources.b]\ntype = 'stdin'\n[sinks.out]";
+    check_with("[sinks.out]", two).exits(2).says("tine.toml:18:8").says("`a` reads standard input");
+}
+
+#[test]
 fn a_secret_stays_out_of_the_error() {
     let refusal = check_with("size =", "password = 'hunter2'\nsize =").exits(2).says("12:1");
     assert!(!refusal.stderr.contains("hunter2"));

@@ -30,6 +30,7 @@ fn each_format_is_recognised() {
         (b"power,dev=a w=1.5 1709294400000000000\npower,dev=a w=2.5 1709294401000000000\n", "w_avg"),
         (br#"[{"bn":"d:","bt":1709294400,"n":"t","v":1.5},{"n":"t","t":1,"v":2.5}]"#, "value_avg"),
         (b"level\n2\n", "level"),
+        ("时间,Küche 温度\n2024-03-01 12:00,2\n".as_bytes(), "küche_温度_avg"),
     ] {
         assert_eq!(rows_from(sample)[0][field], 2.0, "{field}");
     }
@@ -43,6 +44,13 @@ fn what_comes_late_in_the_sample_counts() {
         rows_from(sample).iter().filter_map(|row| row["row_count"].as_u64()).sum::<u64>(),
         3001
     );
+}
+
+#[test]
+fn the_results_of_a_window_are_a_sample_too() {
+    let row = |day, site| format!("2024-03-0{day},2024-03-0{},{site},1\n", day + 1);
+    let rows = [row(1, "a"), row(1, "b"), row(2, "a"), row(2, "b")].concat();
+    assert_eq!(rows_from(format!("window_start,window_end,site,v\n{rows}"))[0]["site"], "a");
 }
 
 #[test]

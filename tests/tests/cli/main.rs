@@ -1,16 +1,23 @@
 //! The command line, the configuration and the running service, from the outside.
 
+mod clients;
 mod commands;
+mod completions;
 mod configuration;
 mod examples;
+mod health;
 mod init;
 mod memory;
 mod rehearsal;
 mod reload;
 mod run;
 mod service;
+mod text;
 
-use tine_tests::{Process, Sandbox, Value, wait_for};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use tine_tests::{PATIENCE, Process, Sandbox, Value, wait_for};
 
 /// Sums `v` for each `id` and minute of `in.jsonl`.
 const MINUTES: &str = r#"
@@ -56,4 +63,14 @@ fn status_after(sandbox: &Sandbox, records: u64) -> Value {
         let status = (asked.status == Some(0)).then(|| asked.json())?;
         (status["nodes"]["minutes"]["in"] == records).then_some(status)
     })
+}
+
+/// The status and the body that the metrics port answers with, once it listens.
+fn get(port: u16, path: &str) -> (String, String) {
+    let mut stream = wait_for("the port", || TcpStream::connect(("127.0.0.1", port)).ok());
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: tine\r\nConnection: close\r\n\r\n").unwrap();
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply).unwrap();
+    (reply[9..12].into(), reply.split_once("\r\n\r\n").unwrap().1.into())
 }

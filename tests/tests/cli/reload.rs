@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use tine_tests::{Broker, Process, Sandbox, Signal};
+use tine_tests::{Broker, Process, Sandbox, Signal, free_port};
 
 use crate::{MINUTES, following, reading, start, status_after};
 
@@ -102,4 +102,17 @@ fn without_state_a_reload_is_refused_because_it_would_lose_windows() {
     tine.signal(Signal::HUP);
     tine.wait_for_log("would be lost", 1);
     status_after(&sandbox, 1);
+}
+
+#[test]
+fn a_reload_is_refused_where_a_source_would_lose_or_repeat_records() {
+    let kafka = format!("type = 'kafka'\nbrokers = '127.0.0.1:{}'\ntopics = 'a'", free_port());
+    for (engine, source) in [("state_dir = 'state'", "type = 'stdin'"), ("", &kafka)] {
+        let sandbox = Sandbox::with_config(&format!(
+            "[engine]\n{engine}\n[sources.in]\n{source}\n[sinks.out]\ntype = 'stdout'\nfrom = 'in'"
+        ));
+        let mut tine = start(&sandbox);
+        tine.signal(Signal::HUP);
+        tine.wait_for_log("would be lost", 1);
+    }
 }

@@ -1,23 +1,13 @@
-//! Status, queries, metrics, systemd and the flight recorder.
+//! Status, queries, metrics, the journal and the flight recorder.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Command;
 
-use tine_tests::{PATIENCE, Process, Sandbox, Signal, free_port, wait_until};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use tine_tests::{Process, Sandbox, free_port, wait_until};
 
-use crate::{MINUTES, following, reading, start, status_after};
-
-fn get(port: u16, path: &str) -> (String, String) {
-    let mut stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: tine\r\nConnection: close\r\n\r\n").unwrap();
-    let mut reply = String::new();
-    stream.read_to_string(&mut reply).unwrap();
-    (reply[9..12].into(), reply.split_once("\r\n\r\n").unwrap().1.into())
-}
+use crate::{MINUTES, following, get, reading, start, status_after};
 
 #[test]
 fn status_and_query_show_the_running_instance() {
@@ -82,51 +72,6 @@ fn promtool_accepts_the_metrics() {
 }
 
 #[test]
-fn slow_and_garbled_clients_hold_up_nothing() {
-    let port = free_port();
-    let sandbox = Sandbox::with_config(&following(&format!("metrics = {port}")));
-    sandbox.write("in.jsonl", reading("a", 0, 1));
-    let mut tine = start(&sandbox);
-    let socket = || UnixStream::connect(sandbox.path("state/control.sock")).unwrap();
-    let tcp = || TcpStream::connect(("127.0.0.1", port)).unwrap();
-    for mut client in [Box::new(socket()) as Box<dyn Write>, Box::new(tcp())] {
-        // The server may hang up at any point.
-        let _ = client.write_all(&vec![b'x'; 8 << 20]);
-    }
-    let _silent: Vec<_> = (0..10).map(|_| (socket(), tcp())).collect();
-    sandbox.append("in.jsonl", reading("a", 60, 1));
-    tine.wait_for_rows(1);
-    status_after(&sandbox, 2);
-    assert_eq!(get(port, "/healthz").0, "200");
-    assert!(tine.peak_rss() <= sandbox.planned_memory("tine.toml"));
-}
-
-#[test]
-fn systemd_hears_of_readiness_life_reloads_and_the_stop() {
-    let sandbox = Sandbox::with_config(&following(""));
-    sandbox.write("in.jsonl", "");
-    let manager = UnixDatagram::bind(sandbox.path("notify")).unwrap();
-    manager.set_read_timeout(Some(PATIENCE)).unwrap();
-    let hear = |wanted: &str| {
-        let mut buffer = [0; 256];
-        wait_until(wanted, || {
-            let length = manager.recv(&mut buffer).unwrap();
-            buffer[..length].starts_with(wanted.as_bytes())
-        });
-    };
-    let mut command = sandbox.command(&["run", "tine.toml"]);
-    let tine = Process::spawn(
-        command.env("NOTIFY_SOCKET", sandbox.path("notify")).env("WATCHDOG_USEC", "2000000"),
-    );
-    ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(hear);
-    tine.signal(Signal::HUP);
-    ["RELOADING=1\nMONOTONIC_USEC=", "READY=1", "WATCHDOG=1"].into_iter().for_each(hear);
-    tine.signal(Signal::TERM);
-    hear("STOPPING=1");
-    tine.wait().exits(0);
-}
-
-#[test]
 fn the_journal_gets_priorities_and_the_level_can_be_set() {
     let sandbox = Sandbox::with_config(MINUTES);
     sandbox.write("in.jsonl", "oops\n");
@@ -158,4 +103,19 @@ fn the_recorder_is_saved_on_a_warning_and_on_a_stop() {
     start(&sandbox).stop().exits(0);
     assert_eq!(sandbox.run(&["log", "state/recorder.previous.bin"]).stdout, decoded.stdout);
     sandbox.run(&["log", "tine.toml"]).exits(2).says("not a flight recorder");
+}
+
+#[test]
+fn the_recorder_is_saved_on_a_panic() {
+    let sandbox = Sandbox::with_config(&following(""));
+    sandbox.write("in.jsonl", reading("a", 0, 1));
+    let mut tine = start(&sandbox);
+    status_after(&sandbox, 1);
+    // No input makes tine panic. tokio does when a query needs a thread, and its stack finds no room.
+    let room = Some(tine.memory("VmSize") + (1 << 20));
+    prlimit(Pid::from_raw(tine.id() as i32), Resource::As, Rlimit { current: room, maximum: room })
+        .unwrap();
+    sandbox.run(&["query", "tine.toml", "minutes"]).exits(1);
+    tine.wait_for_log("tine has a bug", 1);
+    sandbox.run(&["log", "state"]).exits(0).prints("error: tine has a bug, and panicked at");
 }

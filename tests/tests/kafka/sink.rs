@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tine_tests::{Sandbox, Value, json};
+use tine_tests::{AWKWARD_TEXTS, Sandbox, Value, json};
 
 use crate::broker::Client;
 
@@ -80,4 +80,17 @@ fn a_record_that_the_topic_will_not_take_is_refused_alone() {
     let written =
         kafka.consume("narrow").into_iter().map(|record| row_of(&record)["n"].as_i64().unwrap());
     assert!(written.eq((0..100).filter(|n| n % 40 != 7)));
+}
+
+#[test]
+fn text_stays_text_in_a_key_and_a_value() {
+    let mut kafka = Client::new();
+    kafka.create("texts", 1);
+    let rows = AWKWARD_TEXTS.into_iter().map(|text| json!({ "name": text }));
+    Sandbox::with_config(&writer(&kafka.address, "texts", "key = 'name'"))
+        .pipe(&["run", "tine.toml"], lines(rows))
+        .exits(0);
+    let records = kafka.consume("texts");
+    assert_eq!(Vec::from_iter(records.iter().map(|record| &record["key"])), AWKWARD_TEXTS);
+    assert!(records.iter().all(|record| row_of(record)["name"] == record["key"]));
 }
