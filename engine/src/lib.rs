@@ -10,35 +10,41 @@ extern crate alloc;
 mod actor;
 mod aggregate;
 mod batch;
+#[cfg(feature = "runtime")]
+mod clock;
 mod connector;
 mod error;
 mod expr;
 #[cfg(feature = "defmt-logger")]
 mod frames;
 mod keyed;
+#[cfg(feature = "runtime")]
+mod lock;
 mod processor;
 mod reject;
 #[cfg(feature = "runtime")]
 mod runtime;
 #[cfg(feature = "runtime")]
 mod store;
+mod task;
 mod text;
 mod time;
 mod topology;
 mod tuple;
 mod window;
 
+#[cfg(feature = "runtime")]
+pub use actor::{Ending, NodeStatus, Role, Status};
 pub use batch::{BatchId, RowId};
+#[cfg(feature = "runtime")]
+pub use clock::{Backoff, SystemClock};
 pub use connector::{BoxFuture, Context, Guarantee, sink, source};
 pub use error::{BuildError, Error};
 #[cfg(feature = "defmt-logger")]
 pub use frames::record_frames;
 pub use reject::Reason;
 #[cfg(feature = "runtime")]
-pub use runtime::{
-    Backoff, Ending, Engine, Footprint, Handle, NodeFootprint, NodeStatus, Path, Report, Role,
-    Status, SystemClock,
-};
+pub use runtime::{Engine, Footprint, Handle, NodeFootprint, Path, Report};
 #[cfg(feature = "runtime")]
 pub use store::disk;
 pub use text::nearest;
@@ -52,10 +58,10 @@ pub mod step {
     pub use crate::keyed::{Clock, Keys};
     pub use crate::processor::{
         Alarm, Backing, Collector, Deadband, Dedupe, Each, Filter, Function, MapState, OpaqueValue,
-        Persist, Predicate, Project, Split, State, Stateful, Table, TableLookup, Total,
+        Persist, Predicate, Project, Split, State, Stateful, Step, Table, TableLookup, Total,
         TotalLookup, TransactionalValue, Versioned, Watchdog, Window,
     };
-    pub use crate::topology::Step;
+
     pub use crate::window::Period;
 }
 

@@ -10,7 +10,7 @@ use super::emitter::EmitterActor;
 use super::message::{Partitions, Phase};
 use super::serial::{Handles, Serial};
 use super::signals::NodeLink;
-use crate::runtime::sleep;
+use crate::clock::sleep;
 use crate::source::Coordinator;
 
 /// Stands between the master coordinator and the emitter.
@@ -44,7 +44,7 @@ impl CoordinatorActor {
             let refresh_in = coordinator.refresh_in();
             state.lock().await.coordinator = Some(coordinator);
             let partitions = Partitions { listed, is_final: refresh_in.is_none() };
-            link.signals.or_fail(emitter.send(partitions).await)?;
+            link.signals.answer(emitter.send(partitions).await)?;
             sleep(refresh_in?).await;
         }
     }
@@ -59,6 +59,6 @@ impl Handles<Phase> for CoordinatorActor {
             self.link.signals.stir();
             return false;
         }
-        self.link.signals.or_fail(self.emitter.send(phase).await) == Some(true)
+        self.link.signals.answer(self.emitter.send(phase).await) == Some(true)
     }
 }

@@ -8,8 +8,9 @@ use super::message::Deliver;
 use super::outbox::{SinkOutbox, new_parcel};
 use super::serial::Handles;
 use super::store::StoreAddress;
+use crate::clock::{monotonic, sleep};
 use crate::connector::Host;
-use crate::runtime::{lock, monotonic, sleep};
+use crate::lock::lock;
 use crate::sink::{Destination, Failure, Parcel, Receipt, Sink};
 use crate::{Backoff, Context, Guarantee, Reason, RowId};
 

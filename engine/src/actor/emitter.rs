@@ -16,9 +16,10 @@ use super::serial::{Handles, Serial};
 use super::signals::NodeLink;
 use super::store::StoreAddress;
 use crate::batch::{Scope, StateWriter};
+use crate::clock::{monotonic, within};
 use crate::connector::{Clocks, Host, Reader, Standing};
-use crate::processor::{Gauges, Output};
-use crate::runtime::{lock, monotonic, within};
+use crate::lock::lock;
+use crate::task::{Gauges, Output};
 use crate::{BatchId, Time};
 
 /// A live source tells its steps the time no more often than this.

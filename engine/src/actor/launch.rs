@@ -8,16 +8,19 @@ use std::time::Duration;
 
 use actix::{Actor, System};
 
+use super::board::Board;
 use super::master::Run;
 use super::serial::Serial;
-use super::signals::{Signals, Trouble};
+use super::signals::{Signals, stopped};
 use super::threads::Threads;
 use super::wiring::{Recovered, Wiring};
-use crate::batch::Positions;
+use crate::clock::within;
+use crate::connector::Positions;
 use crate::disk::Disk;
-use crate::runtime::{Board, layouts, lock, within};
-use crate::store::{RowFile, Store, StoreError};
-use crate::topology::{Graph, Task, Work};
+use crate::lock::lock;
+use crate::store::{RowFile, Store, StoreError, layouts};
+use crate::task::Task;
+use crate::topology::{Graph, Work};
 use crate::window::{RowStore, StorePlan};
 use crate::{BatchId, Ending, Error, WallClock};
 
@@ -40,7 +43,7 @@ pub(crate) struct Start<'a> {
 }
 
 /// Returns with every actor stopped and every connection closed.
-pub(crate) fn run(start: &mut Start<'_>) -> Result<Ending, Trouble> {
+pub(crate) fn run(start: &mut Start<'_>) -> Result<Ending, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .start_paused(start.is_virtual)
@@ -64,7 +67,7 @@ pub(crate) fn run(start: &mut Start<'_>) -> Result<Ending, Trouble> {
     ending
 }
 
-async fn launch(start: &mut Start<'_>, threads: &mut Threads) -> Result<Ending, Trouble> {
+async fn launch(start: &mut Start<'_>, threads: &mut Threads) -> Result<Ending, Error> {
     let mut store = match start.disk.clone() {
         Some(disk) => match open_store(start, disk).await? {
             None => return Ok(Ending::Stopped),
@@ -86,7 +89,7 @@ async fn launch(start: &mut Start<'_>, threads: &mut Threads) -> Result<Ending, 
     let batch = BatchId::new(last_txid + 1, start.attempt);
     defmt::debug!("starting at batch {=u64}, attempt {=u32}", batch.txid, start.attempt);
     let master = Wiring::new(start, threads, signals, store, batch, epoch)?.connect(recovered)?;
-    Serial::new(master).start().send(Run).await?
+    Serial::new(master).start().send(Run).await.map_err(stopped)?
 }
 
 /// Waits for room on a full disk, and gives nothing if the engine is stopped first.
@@ -132,7 +135,7 @@ fn recover(
     seed: u64,
     mut shared: Shared,
     store: Option<&mut Store>,
-) -> Result<Vec<Recovered>, Trouble> {
+) -> Result<Vec<Recovered>, Error> {
     let built = graph.nodes.iter().map(|node| match &node.work {
         Work::Source(_) => Ok(Recovered::Source(Positions::default())),
         Work::Step(step) => {
@@ -169,7 +172,7 @@ fn recover(
             Recovered::Source(positions) => positions.restored(),
             Recovered::Step(tasks) => {
                 let restored = tasks.iter_mut().try_for_each(|task| task.restored());
-                restored.map_err(|error| error.within(&graph.nodes[index].name))?;
+                restored.map_err(|error| unreadable(index, error))?;
             }
             Recovered::Sink => {}
         }

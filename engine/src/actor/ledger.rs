@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::board::Counts;
 use super::signals::NodeLink;
 use crate::Reason;
-use crate::processor::{Gauges, Output};
-use crate::runtime::{Counts, lock, monotonic};
+use crate::clock::monotonic;
+use crate::lock::lock;
+use crate::task::{Gauges, Output};
 
 const EXAMPLES_PER_PERIOD: u8 = 3;
 const PERIOD: Duration = Duration::from_secs(60);

@@ -5,6 +5,7 @@
 //! cycles: nothing can deadlock, a mailbox holds one message for each sender, and a slow sink slows
 //! its sources. When an emitter has ended a batch, none of its rows are still on their way.
 
+mod board;
 mod coordinator;
 mod delivery;
 mod emitter;
@@ -18,14 +19,16 @@ mod processor;
 mod serial;
 mod signals;
 mod sink;
+mod status;
 mod store;
 mod threads;
 mod wiring;
 
+pub(crate) use board::Board;
 pub(crate) use launch::{Start, run};
-pub(crate) use message::{Answerer, Query};
+pub(crate) use message::Query;
 pub(crate) use outbox::parcel_bytes;
 pub(crate) use outlet::router_bytes;
-pub(crate) use signals::Trouble;
+pub use status::{Ending, NodeStatus, Role, Status};
 pub(crate) use store::scratch_bytes;
 pub(crate) use threads::Threads;

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use tokio::sync::Notify;
 
 use super::signals::{Flag, NodeLink};
-use crate::runtime::lock;
+use crate::lock::lock;
 use crate::sink::{Outbox, Parcel, Receipt, SinkPlan};
 use crate::store::Store;
 use crate::{Reason, RowId};

@@ -9,9 +9,9 @@ use actix::prelude::RecipientRequest;
 use super::message::Rows;
 use super::signals::Signals;
 use crate::keyed::{KeyCodec, task_of};
-use crate::processor::Output;
+use crate::processor::StepPlan;
+use crate::task::Output;
 use crate::time::Progress;
-use crate::topology::StepPlan;
 use crate::tuple::{AppendCollector, Chunk, MAX_DELEGATES, OperationOutputFactory};
 
 /// Shares a chunk among a step's tasks by key, and copies no value.
@@ -113,7 +113,7 @@ impl Outlet {
     /// Waits until all that was sent has been let go.
     pub async fn wait(&mut self) {
         while let Some(request) = self.unanswered.pop() {
-            let wake_in = self.signals.or_fail(request.await).flatten();
+            let wake_in = self.signals.answer(request.await).flatten();
             self.wake_in = sooner(self.wake_in, wake_in);
         }
     }

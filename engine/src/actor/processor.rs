@@ -10,8 +10,9 @@ use super::serial::Handles;
 use super::signals::NodeLink;
 use super::store::StoreAddress;
 use crate::batch::{Scope, StateWriter};
-use crate::processor::{Flow, Output, Processor};
-use crate::runtime::lock;
+use crate::lock::lock;
+use crate::processor::Processor;
+use crate::task::{Flow, Output};
 use crate::time::Progress;
 use crate::{BatchId, Error, Time};
 

@@ -8,37 +8,15 @@ use actix::MailboxError;
 use tokio::sync::Notify;
 
 use super::Start;
+use super::board::Board;
 use crate::connector::Host;
-use crate::runtime::{Board, lock};
-use crate::store::StoreError;
+use crate::lock::lock;
+
 use crate::{Error, Time, WallClock};
 
-/// Why the actors cannot go on.
-#[derive(Clone, Debug)]
-pub(crate) enum Trouble {
-    DiskFull(Error),
-    Error(Error),
-}
-
-impl From<Error> for Trouble {
-    fn from(error: Error) -> Self {
-        if error.is_of_a_full_disk() { Self::DiskFull(error) } else { Self::Error(error) }
-    }
-}
-
-impl From<StoreError> for Trouble {
-    fn from(error: StoreError) -> Self {
-        match error {
-            StoreError::Full(error) => Self::DiskFull(error),
-            StoreError::Failed(error) => Self::Error(error),
-        }
-    }
-}
-
-impl From<MailboxError> for Trouble {
-    fn from(_: MailboxError) -> Self {
-        Self::Error(Error::fatal("an actor has stopped, probably by the panic shown above"))
-    }
+/// What a message with no answer means.
+pub(super) fn stopped(_: MailboxError) -> Error {
+    Error::fatal("an actor has stopped, probably by the panic shown above")
 }
 
 #[derive(Debug, Default)]
@@ -74,7 +52,8 @@ pub(super) struct Signals {
     pub commit_requested: Flag,
     /// An urgent sink has a row that is not committed.
     pub urgent: Flag,
-    trouble: Mutex<Option<Trouble>>,
+    /// Why the actors cannot go on.
+    trouble: Mutex<Option<Error>>,
 }
 
 impl Signals {
@@ -117,15 +96,20 @@ impl Signals {
     }
 
     /// The value, or else nothing, and the open batch will not be committed.
-    pub fn or_fail<T>(&self, result: Result<T, impl Into<Trouble>>) -> Option<T> {
-        let failed = |trouble: Trouble| {
+    pub fn or_fail<T>(&self, result: Result<T, Error>) -> Option<T> {
+        let failed = |trouble: Error| {
             lock(&self.trouble).get_or_insert(trouble);
             self.ring();
         };
-        result.map_err(|trouble| failed(trouble.into())).ok()
+        result.map_err(failed).ok()
     }
 
-    pub fn check(&self) -> Result<(), Trouble> {
+    /// Like [`Signals::or_fail`], for the answer to a message.
+    pub fn answer<T>(&self, answer: Result<T, MailboxError>) -> Option<T> {
+        self.or_fail(answer.map_err(stopped))
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
         lock(&self.trouble).clone().map_or(Ok(()), Err)
     }
 }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use actix::{Addr, ArbiterHandle, Message};
 
+use super::board::Board;
 use super::serial::{Handles, Serial};
-use super::signals::{NodeLink, Signals, Trouble};
+use super::signals::{NodeLink, Signals};
 use crate::Error;
 use crate::batch::StateWriter;
-use crate::runtime::{Board, lock};
+use crate::lock::lock;
 use crate::store::{Store, StoreError};
 use crate::topology::Graph;
 
@@ -23,19 +24,19 @@ struct Keeper {
     board: Arc<Board>,
     posted_bytes: u64,
     /// After a failed write or sync, nothing more is tried.
-    trouble: Option<Trouble>,
+    trouble: Option<Error>,
 }
 
-type Work<T> = Box<dyn FnOnce(&mut Keeper) -> Result<T, Trouble> + Send>;
+type Work<T> = Box<dyn FnOnce(&mut Keeper) -> Result<T, Error> + Send>;
 
 struct Job<T>(Work<T>);
 
 impl<T: 'static> Message for Job<T> {
-    type Result = Result<T, Trouble>;
+    type Result = Result<T, Error>;
 }
 
 impl<T: 'static> Handles<Job<T>> for Keeper {
-    async fn handle(&mut self, job: Job<T>) -> Result<T, Trouble> {
+    async fn handle(&mut self, job: Job<T>) -> Result<T, Error> {
         match self.trouble.clone() {
             Some(trouble) => Err(trouble),
             None => self.run(job).inspect_err(|trouble| self.trouble = Some(trouble.clone())),
@@ -44,7 +45,7 @@ impl<T: 'static> Handles<Job<T>> for Keeper {
 }
 
 impl Keeper {
-    fn run<T>(&mut self, job: Job<T>) -> Result<T, Trouble> {
+    fn run<T>(&mut self, job: Job<T>) -> Result<T, Error> {
         let result = (job.0)(self);
         let newly_written = self.store.bytes_written() - self.posted_bytes;
         self.posted_bytes += newly_written;
@@ -111,6 +112,6 @@ impl StoreAddress {
 
     async fn run<T: Send + 'static>(&self, work: Work<T>) -> Option<T> {
         let answer = self.keeper.send(Job(work)).await;
-        self.signals.or_fail(answer.map_err(Trouble::from).and_then(|result| result))
+        self.signals.or_fail(self.signals.answer(answer)?)
     }
 }

@@ -21,14 +21,15 @@ use super::signals::{NodeLink, Signals};
 use super::sink::SinkActor;
 use super::store::StoreAddress;
 use super::threads::{Place, Threads};
-use crate::batch::Positions;
-use crate::connector::Reader;
-use crate::processor::{Output, Processor};
+use crate::clock::monotonic;
+use crate::connector::{Positions, Reader};
+use crate::lock::lock;
+use crate::processor::{Processor, StepPlan};
 use crate::reject::Rejects;
-use crate::runtime::{lock, monotonic};
 use crate::store::Store;
+use crate::task::Output;
 use crate::time::Progress;
-use crate::topology::{Graph, Port, SinkNode, SourceNode, StepPlan, Work};
+use crate::topology::{Graph, Port, SinkNode, SourceNode, Work};
 use crate::tuple::{FreshCollector, FreshOutputFactory, OperationOutputFactory};
 use crate::{BatchId, BuildError, Context, Error, RowId};
 
@@ -215,7 +216,7 @@ impl<'a> Wiring<'a> {
         let view = if port.rejected { &sender.rejected.view } else { &sender.output.view };
         let same_view = OperationOutputFactory::new(view, &[])?;
         let links = self.graph.readers(port).map(|reading| {
-            let keys = self.graph.nodes[reading.node].spread().filter(|keys| keys.tasks > 1);
+            let keys = self.graph.nodes[reading.node].keys().filter(|keys| keys.tasks > 1);
             let rows = self.graph.chunk_rows;
             let router =
                 keys.map(|keys| Router::new(keys.codec.clone(), keys.tasks, &same_view, rows));

@@ -9,8 +9,8 @@ use super::calls::Calls;
 use super::reading::{CustomReading, Reading};
 use super::{Accumulator, Custom, Kept, Series};
 use crate::expr::{Ast, Compiler, Evaluator, Program, parse};
+use crate::task::Site;
 use crate::time::nanos;
-use crate::topology::Site;
 use crate::tuple::{Chunk, Column, TIME, TupleView};
 use crate::{BuildError, Field};
 

@@ -9,7 +9,7 @@ use super::series::{Held, Steps};
 use super::shape::from_sortable;
 use super::sums::{FloatSum, IntSum, Moments};
 use super::{Aggregates, Cell, Custom, Results, Scan, distinct, quantiles};
-use crate::processor::{Event, Output};
+use crate::task::{Event, Output};
 use crate::{Type, Value};
 
 const TOO_LONG: Event = Event {

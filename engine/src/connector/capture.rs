@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use super::sink::{Destination, Encoder, Failure, Parcel, Receipt, Sink, SinkPlan};
-use crate::runtime::lock;
+use crate::lock::lock;
 use crate::{BoxFuture, BuildError, Context, Error, Guarantee, RowId, Schema, Tuple};
 
 /// The longest that a float prints, and what a control character becomes in JSON.

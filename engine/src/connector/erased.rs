@@ -3,8 +3,9 @@
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 
+use super::Positions;
 use super::source::{Collector, Coordinator, Emitter, Flow, Partition, Source};
-use crate::batch::{Positions, decode, encode};
+use crate::batch::{decode, encode};
 use crate::{BatchId, BoxFuture, Context, Error};
 
 type Opened = (Box<dyn Coordinator>, Box<dyn AnyEmitter>);

@@ -7,6 +7,7 @@ mod erased;
 mod fixed;
 mod outbox;
 mod parcel;
+mod positions;
 mod reader;
 pub mod sink;
 pub mod source;
@@ -18,6 +19,7 @@ use alloc::sync::Arc;
 use core::pin::Pin;
 
 pub(crate) use erased::AnySource;
+pub(crate) use positions::Positions;
 pub(crate) use reader::{Reader, Standing};
 pub(crate) use time_keeper::Clocks;
 

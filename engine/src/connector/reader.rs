@@ -5,10 +5,10 @@ use alloc::collections::BTreeSet;
 use alloc::vec::Vec;
 use core::time::Duration;
 
+use super::Positions;
 use super::erased::AnyEmitter;
 use super::source::{Collector, Flow, Partition, SourcePlan};
 use super::time_keeper::{Clocks, TimeKeeper};
-use crate::batch::Positions;
 use crate::reject::Rejects;
 use crate::time::Progress;
 use crate::tuple::{Chunk, FreshCollector};

@@ -2,9 +2,9 @@
 
 use core::time::Duration;
 
+use super::positions::SourceClock;
 use super::stamps::{Stamps, TimeRules};
 use crate::Time;
-use crate::batch::SourceClock;
 use crate::time::{Progress, nanos};
 
 /// Arrival time stands still through a step back of up to this, and starts again after a larger.

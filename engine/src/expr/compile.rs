@@ -11,7 +11,7 @@ use super::function::{Part, check_pattern};
 use super::program::Action;
 use super::resolve::{Code, Resolved};
 use super::term::{Operand, Term};
-use crate::topology::{Site, Zones};
+use crate::task::{Site, Zones};
 use crate::tuple::{TIME, TupleView};
 use crate::{BuildError, Field, Schema, Type, Value, Zone};
 

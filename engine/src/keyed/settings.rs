@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use super::KeyCodec;
 use crate::reject::Rejects;
-use crate::topology::{Edge, Spread};
+use crate::task::Edge;
 use crate::{BuildError, Reason, Tuple};
 
 const MAX_KEYS: usize = 1 << 28;
@@ -117,9 +117,5 @@ impl KeyPlan {
             self.max_keys
         );
         rejects.reject_row(Reason::KeysFull, detail, row);
-    }
-
-    pub fn spread(&self) -> Spread {
-        Spread { codec: self.codec.clone(), tasks: self.tasks, max_keys: self.max_keys }
     }
 }

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{KeyPlan, task_of};
 use crate::Error;
 use crate::batch::{Bytes, Scope, StateWriter, decode_front};
-use crate::topology::Task;
+use crate::task::Task;
 
 /// Most keys are this short, and never touch the pages set aside for longer ones.
 const INLINE_BYTES: usize = 21;

@@ -9,11 +9,11 @@ use core::time::Duration;
 use super::by_key::ByKeyPlan;
 use super::countdown::{COUNTDOWN_BYTES, Countdown, CountdownPlan, Rule, Visit};
 use super::roster::Roster;
-use super::{Event, Output};
+use super::{Plan, Step, StepPlan};
 use crate::expr::{self, Compiler, Evaluator};
 use crate::keyed::{Keys, Slot};
+use crate::task::{Edge, Event, Output, Site};
 use crate::time::nanos;
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
 use crate::tuple::{Chunk, FreshOutputFactory, FreshRows, TIME};
 use crate::{BuildError, Error, Field, Time, Value};
 

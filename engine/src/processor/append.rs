@@ -1,6 +1,6 @@
 //! The row loop of the steps that pass rows on, with or without new fields.
 
-use super::{Flow, Output};
+use crate::task::{Flow, Output};
 use crate::tuple::{AppendCollector, AppendRows, Chunk, OperationOutputFactory};
 
 /// An append collector, and how far it has come in its input.

@@ -8,10 +8,10 @@ use core::time::Duration;
 
 use super::kept::Kept;
 use super::roster::{Roster, State};
-use super::{Answer, Flow, Gauges, Output, Processor};
-use crate::batch::{Scope, StateWriter};
+use super::{Processor, StepPlan};
+use crate::batch::{Scope, StatePlan, StateWriter};
 use crate::keyed::{KeyCodec, KeyPlan, KeyReader};
-use crate::topology::{Edge, StatePlan, StepPlan, Task};
+use crate::task::{Answer, Edge, Flow, Gauges, Output, Task};
 use crate::tuple::Chunk;
 use crate::{BuildError, Error, Field};
 
@@ -69,7 +69,7 @@ impl ByKeyPlan {
         };
         let memory =
             memory_bytes + key_bytes as u64 + Roster::<L::State>::memory_bytes(&keys, &kept);
-        let (spread, live) = (keys.spread(), output.timing.live);
+        let (spread, live) = (keys.clone(), output.timing.live);
         let plan = StepPlan::new(kind, output, memory, move |task| {
             Ok(Box::new(ByKey {
                 logic: logic(task),

@@ -10,10 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use super::by_key::Logic;
 use super::roster::{Moment, Roster, State};
-use super::{Flow, Output};
 use crate::keyed::{Clock, KeyPlan, KeyReader, Slot};
+use crate::task::{Edge, Flow, Output};
 use crate::time::{Progress, nanos};
-use crate::topology::Edge;
 use crate::tuple::{Chunk, FreshCollector, FreshOutputFactory, FreshRows};
 use crate::{BuildError, Error, Time};
 

@@ -8,9 +8,9 @@ use core::time::Duration;
 use super::append::Appender;
 use super::by_key::{ByKeyPlan, Logic, describe, require_positive};
 use super::roster::{Moment, Roster, State};
-use super::{Event, Flow, Output};
+use super::{Plan, Step, StepPlan};
 use crate::keyed::{KeyReader, Keys};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::task::{Edge, Event, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory};
 use crate::{BuildError, Error, Time, Type, Value};
 

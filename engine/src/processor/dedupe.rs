@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::append::Appender;
 use super::by_key::{ByKeyPlan, Logic, require_positive};
 use super::roster::{Moment, Roster, State};
-use super::{Event, Flow, Output};
+use super::{Plan, Step, StepPlan};
 use crate::keyed::{Clock, KeyReader, Keys};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::task::{Edge, Event, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory};
 use crate::{BuildError, Error, Time};
 

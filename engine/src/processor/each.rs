@@ -9,11 +9,11 @@ use super::append::Appender;
 use super::by_key::{ByKeyPlan, Logic, describe};
 use super::promise::Promise;
 use super::roster::{Moment, Roster};
-use super::{Flow, Output, Processor};
-use crate::batch::{Scope, StateWriter, decode};
+use super::{Plan, Processor, Step, StepPlan};
+use crate::batch::{Scope, StatePlan, StateWriter, decode};
 use crate::expr::{self, Compiler, Evaluator, Program};
 use crate::keyed::{KeyReader, Keys, Slot};
-use crate::topology::{Edge, Plan, Site, StatePlan, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, Column, MAX_FIELDS, OperationOutputFactory, TIME};
 use crate::{BuildError, Error, Value};
 
@@ -87,7 +87,7 @@ impl Plan for Each {
                 records: 1,
                 record_bytes: Promise::RECORD_BYTES,
             });
-            return Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.spread()), state, ..plan });
+            return Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.clone()), state, ..plan });
         }
         let plan = ByKeyPlan {
             kind: "each",

@@ -4,9 +4,9 @@ use alloc::boxed::Box;
 use alloc::string::String;
 
 use super::append::Appender;
-use super::{Flow, Output, Processor};
+use super::{Plan, Processor, Step, StepPlan};
 use crate::expr::{self, Compiler, Evaluator};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory};
 use crate::{BuildError, Error};
 

@@ -6,9 +6,9 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::{Flow, Output, Processor};
+use super::{Processor, StepPlan};
+use crate::task::{Edge, Flow, Output};
 use crate::time::{Progress, Timing};
-use crate::topology::{Edge, StepPlan};
 use crate::tuple::{Chunk, FreshCollector, FreshOutputFactory, ProjectionFactory, TIME};
 use crate::{BuildError, Error, Field, Time, Type};
 

@@ -4,8 +4,8 @@ use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
-use super::{Flow, Output, Processor};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use super::{Plan, Processor, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{Chunk, ProjectionFactory, TupleView};
 use crate::{BuildError, Error};
 

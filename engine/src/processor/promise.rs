@@ -5,8 +5,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Time;
+use crate::task::Task;
 use crate::time::Progress;
-use crate::topology::Task;
 
 /// It is its own record.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use allocation_counter::measure;
 
-use super::{Flow, Output, Processor};
+use super::{Processor, Step, StepPlan};
 use crate::batch::{Scope, StateWriter};
 use crate::reject::Rejects;
+use crate::task::{Edge, Flow, Output, Site, Task};
 use crate::time::{Progress, Timing};
-use crate::topology::{Edge, Site, Step, StepPlan, Task};
 use crate::tuple::{FreshCollector, FreshOutputFactory};
 use crate::{BuildError, Field, Reason, Time, Value, Zone};
 

@@ -7,11 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::kept::Kept;
 use super::promise::Promise;
-use super::{Gauges, Output};
 use crate::batch::{Scope, StateWriter, decode, decode_front};
 use crate::keyed::{Agenda, KeyPlan, KeyTable, Restored, Slot};
+use crate::task::{Gauges, Output, Task};
 use crate::time::{Progress, nanos};
-use crate::topology::Task;
 use crate::tuple::Chunk;
 use crate::{Error, Field, Time, Tuple};
 

@@ -5,8 +5,8 @@ use alloc::format;
 use alloc::string::String;
 
 use super::append::Appender;
-use super::{Flow, Output, Processor};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use super::{Plan, Processor, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory};
 use crate::{BuildError, Error, Type};
 

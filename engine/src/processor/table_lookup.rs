@@ -7,9 +7,9 @@ use alloc::vec::Vec;
 
 use super::append::Appender;
 use super::table::{KeyIndex, Table};
-use super::{Flow, Output, Processor};
+use super::{Plan, Processor, Step, StepPlan};
 use crate::keyed::KeyCodec;
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory, TIME};
 use crate::{BuildError, Error, Reason};
 

@@ -7,13 +7,13 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::time::Duration;
 
-use super::Output;
 use super::by_key::{ByKeyPlan, require_positive};
 use super::countdown::{COUNTDOWN_BYTES, Countdown, CountdownPlan, Rule, Visit};
 use super::roster::{Moment, Roster};
 use super::table::{KeyIndex, Table};
+use super::{Plan, Step, StepPlan};
 use crate::keyed::{KeyCodec, KeyPlan, Keys, Slot, task_of};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::task::{Edge, Output, Site};
 use crate::tuple::{Chunk, FreshOutputFactory, FreshRows};
 use crate::{BuildError, Error, Field, Time};
 

@@ -5,28 +5,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::backoff::entropy;
-use super::{Board, Footprint, Handle, Status, SystemClock, lock};
-use crate::actor::{self, Start, Trouble};
+use super::{Footprint, Handle};
+use crate::actor::{self, Board, Start};
+use crate::clock::entropy;
 use crate::disk::{Disk, FolderDisk};
+use crate::lock::lock;
 use crate::topology::Graph;
-use crate::{BuildError, Error, Topology, WallClock};
+use crate::{BuildError, Ending, Error, Status, SystemClock, Topology, WallClock};
 
-const MAX_ATTEMPTS: u32 = 5;
+const MAX_FAILURES: u32 = 5;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// How long the sinks get to free some space before the sources try again.
 const FULL_DISK_PAUSE: Duration = Duration::from_secs(2);
 const SHORTEST_COMMIT_INTERVAL: Duration = Duration::from_millis(1);
-
-/// Why a run is over.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ending {
-    /// The inputs ended, and every result was delivered.
-    Finished,
-    /// It was asked to stop, or a sink's reader went away.
-    Stopped,
-}
 
 /// The end of an orderly run.
 #[derive(Clone, Debug)]
@@ -140,17 +131,19 @@ impl Engine {
             attempt: 0,
             pause: Duration::ZERO,
         };
+        let mut failures = 0;
         loop {
             let commits_before = lock(&self.board.engine).commits;
-            let trouble = match actor::run(&mut start) {
+            let error = match actor::run(&mut start) {
                 Ok(ending) => return Ok(self.report(ending)),
-                Err(trouble) => trouble,
+                Err(error) => error,
             };
             self.board.roll_back_counts();
-            let got_further = lock(&self.board.engine).commits > commits_before;
-            let attempt = if got_further { 0 } else { start.attempt };
-            start.pause = self.pause_after(trouble, attempt)?;
-            start.attempt = attempt.saturating_add(1);
+            if lock(&self.board.engine).commits > commits_before {
+                (start.attempt, failures) = (0, 0);
+            }
+            start.pause = self.pause_after(error, &mut failures)?;
+            start.attempt = start.attempt.saturating_add(1);
             if self.board.stop.load(Ordering::Relaxed) {
                 return Ok(self.report(Ending::Stopped));
             }
@@ -164,25 +157,26 @@ impl Engine {
         Report { ending, status: self.board.status() }
     }
 
-    /// How long the sources wait before the next attempt, if there is to be one.
-    fn pause_after(&self, trouble: Trouble, attempt: u32) -> Result<Duration, Error> {
+    /// How long the sources wait before the next attempt, if there is to be one. A full disk does not
+    /// count among the batch's `failures`.
+    fn pause_after(&self, error: Error, failures: &mut u32) -> Result<Duration, Error> {
         lock(&self.board.engine).failed_batches += 1;
-        match trouble {
-            Trouble::DiskFull(error) => {
-                self.board.report_full_disk(&error);
-                Ok(FULL_DISK_PAUSE)
-            }
-            Trouble::Error(error) if !error.fails_batch() => Err(error),
-            Trouble::Error(error) if self.disk.is_none() => Err(Error::fatal(format_args!(
-                "{error}; the batch cannot be run again without a state folder"
-            ))),
-            Trouble::Error(error) if attempt >= MAX_ATTEMPTS - 1 => {
-                Err(Error::fatal(format_args!("{error}; the batch failed {MAX_ATTEMPTS} times")))
-            }
-            Trouble::Error(error) => {
-                log::warn!("{error}; running the batch again from the last commit");
-                Ok(FIRST_RETRY * 2_u32.pow(attempt))
-            }
+        if error.is_of_a_full_disk() {
+            self.board.report_full_disk(&error);
+            return Ok(FULL_DISK_PAUSE);
         }
+        if !error.fails_batch() {
+            return Err(error);
+        }
+        if self.disk.is_none() {
+            let cause = "the batch cannot be run again without a state folder";
+            return Err(Error::fatal(format_args!("{error}; {cause}")));
+        }
+        *failures += 1;
+        if *failures == MAX_FAILURES {
+            return Err(Error::fatal(format_args!("{error}; the batch failed {failures} times")));
+        }
+        log::warn!("{error}; running the batch again from the last commit");
+        Ok(FIRST_RETRY * 2_u32.pow(*failures - 1))
     }
 }

@@ -3,37 +3,15 @@
 use crate::actor::{self, Threads};
 use crate::connector::Reader;
 use crate::reject::Rejects;
-use crate::store::{self, NodeLayout, OutboxLayout};
+use crate::store;
 use crate::topology::{Graph, Node, Port, Work};
 use crate::tuple::FreshCollector;
-use crate::{BuildError, Guarantee, Schema};
+use crate::{BuildError, Guarantee, Role, Schema};
 
 /// An actor's mailbox, tasks, views and counters.
 const ACTOR_BYTES: u64 = 8 << 10;
 /// A thread's stack as far as it is used, its runtime and its allocator's arena.
 const THREAD_BYTES: u64 = 192 << 10;
-
-/// What a node does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Role {
-    /// It reads rows from outside.
-    Source,
-    /// It reads other nodes.
-    Step,
-    /// It delivers rows.
-    Sink,
-}
-
-impl Role {
-    pub(super) fn of(node: &Node) -> Self {
-        match node.work {
-            Work::Source(_) => Self::Source,
-            Work::Step(_) => Self::Step,
-            Work::Sink(_) => Self::Sink,
-        }
-    }
-}
 
 /// The most that an engine can use.
 #[derive(Clone, Debug)]
@@ -91,7 +69,7 @@ pub struct Path {
 
 impl Footprint {
     pub(super) fn of(graph: &Graph, durable: bool) -> Result<Self, BuildError> {
-        let mut stored = durable.then(|| store::footprint(&layouts(graph)));
+        let mut stored = durable.then(|| store::footprint(&store::layouts(graph)));
         if let Some(stored) = &mut stored {
             for (node, disk_bytes) in graph.nodes.iter().zip(&mut stored.node_disk_bytes) {
                 let rows = node.row_store().map_or(0, |rows| rows.disk_bytes());
@@ -189,22 +167,4 @@ fn paths(graph: &Graph) -> Vec<Path> {
         })
     });
     paths.collect()
-}
-
-/// What the store must know of each node.
-pub(crate) fn layouts(graph: &Graph) -> Vec<NodeLayout> {
-    let layouts = graph.nodes.iter().map(|node| {
-        let sink = if let Work::Sink(sink) = &node.work { Some(sink) } else { None };
-        let outbox = sink.map(|sink| OutboxLayout {
-            layout: sink.plan.layout.clone(),
-            buffer_bytes: sink.outbox.buffer_bytes,
-            // Fullness shows only once a parcel is stored, and the next may be filled by then.
-            reserve_rows: node.output.burst_rows.saturating_add(2 * sink.plan.parcel_rows as u64),
-            record_bytes: sink.plan.record_bytes,
-            parcel_rows: sink.plan.parcel_rows,
-            parcel_bytes: sink.plan.parcel_bytes,
-        });
-        NodeLayout { name: node.name.clone(), kind: node.kind(), state: node.state(), outbox }
-    });
-    layouts.collect()
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use super::{Board, Status, lock};
-use crate::actor::Query;
-use crate::{Error, Schema, Value, nearest};
+use crate::actor::{Board, Query};
+use crate::lock::lock;
+use crate::{Error, Schema, Status, Value, nearest};
 
 const QUERY_PATIENCE: Duration = Duration::from_secs(10);
 

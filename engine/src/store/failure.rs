@@ -34,3 +34,12 @@ impl StoreError {
         }
     }
 }
+
+impl From<StoreError> for Error {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Full(error) => error.of_a_full_disk(),
+            StoreError::Failed(error) => error,
+        }
+    }
+}

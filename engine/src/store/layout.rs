@@ -4,7 +4,8 @@ use super::format::{
     BLOCK_BYTES, BODY_BYTES, Declaration, FRAME_HEADER_BYTES, MAX_LENGTH_BYTES, RowsHead,
 };
 use super::frames::Writer;
-use crate::topology::StatePlan;
+use crate::batch::StatePlan;
+use crate::topology::{Graph, Work};
 
 /// A node, which is known by its index among the others.
 #[derive(Clone, Debug)]
@@ -33,6 +34,24 @@ pub(crate) struct StoreFootprint {
     pub disk_bytes: u64,
     /// Each node's part of `disk_bytes`.
     pub node_disk_bytes: Vec<u64>,
+}
+
+/// What the store must know of each node.
+pub(crate) fn layouts(graph: &Graph) -> Vec<NodeLayout> {
+    let layouts = graph.nodes.iter().map(|node| {
+        let sink = if let Work::Sink(sink) = &node.work { Some(sink) } else { None };
+        let outbox = sink.map(|sink| OutboxLayout {
+            layout: sink.plan.layout.clone(),
+            buffer_bytes: sink.outbox.buffer_bytes,
+            // Fullness shows only once a parcel is stored, and the next may be filled by then.
+            reserve_rows: node.output.burst_rows.saturating_add(2 * sink.plan.parcel_rows as u64),
+            record_bytes: sink.plan.record_bytes,
+            parcel_rows: sink.plan.parcel_rows,
+            parcel_bytes: sink.plan.parcel_bytes,
+        });
+        NodeLayout { name: node.name.clone(), kind: node.kind(), state: node.state(), outbox }
+    });
+    layouts.collect()
 }
 
 impl NodeLayout {

@@ -28,7 +28,7 @@ use files::Files;
 use format::{Kind, records};
 use frames::{Volume, Writer};
 use layout::Limits;
-pub(crate) use layout::{NodeLayout, OutboxLayout, footprint};
+pub(crate) use layout::{footprint, layouts};
 pub(crate) use outbox::Backlog;
 pub(crate) use row_file::RowFile;
 

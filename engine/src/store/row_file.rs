@@ -12,7 +12,7 @@ use super::StoreError;
 use super::disk::{Disk, DiskFile};
 use super::files::unless_missing;
 use super::format::BLOCK_BYTES;
-use crate::runtime::lock;
+use crate::lock::lock;
 use crate::window::{Extent, RowStore, StorePlan};
 use crate::{BatchId, Error};
 
@@ -84,10 +84,7 @@ fn file_name(step: &str) -> String {
 }
 
 fn explain(disk: &dyn Disk, cause: io::Error) -> Error {
-    match StoreError::from_io(&disk.place(), cause) {
-        StoreError::Full(error) => error.of_a_full_disk(),
-        StoreError::Failed(error) => error,
-    }
+    StoreError::from_io(&disk.place(), cause).into()
 }
 
 impl Segments {

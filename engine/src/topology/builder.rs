@@ -9,12 +9,13 @@ use alloc::vec::Vec;
 use core::any::Any;
 use core::cell::RefCell;
 
+use super::Graph;
 use super::node::{Node, Port, SinkNode, SourceNode, Work};
-use super::{Edge, Graph, Site, Step, Zones};
-use crate::processor::merge;
+use crate::processor::{Step, merge};
 use crate::reject::Rejects;
 use crate::sink::{Outbox, Sink};
 use crate::source::Source;
+use crate::task::{Edge, Site, Zones};
 use crate::time::Timing;
 use crate::tuple::{FreshOutputFactory, MAX_CHUNK_ROWS};
 use crate::{BuildError, Schema, Zone};

@@ -5,11 +5,13 @@ use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use super::{Edge, Spread, StatePlan, StepPlan};
-use crate::batch::Positions;
-use crate::connector::AnySource;
+use crate::batch::StatePlan;
+use crate::connector::{AnySource, Positions};
+use crate::keyed::KeyPlan;
+use crate::processor::StepPlan;
 use crate::sink::{Outbox, Sink, SinkPlan};
 use crate::source::SourcePlan;
+use crate::task::Edge;
 use crate::tuple::FreshOutputFactory;
 use crate::window::StorePlan;
 
@@ -62,12 +64,12 @@ impl Node {
         }
     }
 
-    pub fn spread(&self) -> Option<&Spread> {
+    pub fn keys(&self) -> Option<&KeyPlan> {
         if let Work::Step(step) = &self.work { step.keys.as_ref() } else { None }
     }
 
     pub fn tasks(&self) -> usize {
-        self.spread().map_or(1, |keys| keys.tasks)
+        self.keys().map_or(1, |keys| keys.tasks)
     }
 
     /// Whether what it does with a row depends on the rows before.

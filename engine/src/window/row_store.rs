@@ -6,7 +6,7 @@ use alloc::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::topology::Task;
+use crate::task::Task;
 use crate::{BatchId, Error};
 
 const SEGMENT_BYTES: u64 = 128 << 10;

@@ -9,7 +9,7 @@ use crate::Error;
 use crate::aggregate::{Row, Series};
 use crate::batch::{Scope, decode_front};
 use crate::keyed::{KeyWriter, Slot};
-use crate::processor::Event;
+use crate::task::Event;
 
 pub(crate) const OUT_OF_ORDER: Event = Event {
     name: "samples_out_of_order",

@@ -8,9 +8,8 @@ use alloc::{format, vec};
 use crate::aggregate::{AggregateList, Aggregates, Cell, Host, Reader, Scan, Shape};
 use crate::expr::{Compiler, Evaluator, Program};
 use crate::keyed::KeyCodec;
-use crate::processor::{Answer, Flow, Output};
+use crate::task::{Answer, Flow, Output, Site};
 use crate::time::Progress;
-use crate::topology::Site;
 use crate::tuple::{
     AppendCollector, Chunk, FreshCollector, FreshOutputFactory, OperationOutputFactory,
     ProjectionFactory, TIME, TupleView,

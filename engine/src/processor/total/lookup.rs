@@ -12,8 +12,8 @@ use super::published::{Offer, Shard};
 use crate::keyed::{KeyCodec, task_of};
 use crate::processor::append::Appender;
 use crate::processor::by_key::describe;
-use crate::processor::{Flow, Output, Processor};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::processor::{Plan, Processor, Step, StepPlan};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory};
 use crate::{BuildError, Error, Reason, Schema, nearest};
 

@@ -11,7 +11,7 @@ use spin::RwLock;
 
 use crate::keyed::{KeyPlan, KeyTable, Slot};
 use crate::processor::kept::Kept;
-use crate::topology::Task;
+use crate::task::Task;
 use crate::window::TriggerPlan;
 use crate::{Field, Tuple};
 

@@ -7,7 +7,7 @@ use crate::Time;
 use crate::aggregate::Row;
 use crate::expr::Evaluator;
 use crate::keyed::{Clock, Slot};
-use crate::processor::Output;
+use crate::task::Output;
 use crate::time::Progress;
 use crate::tuple::Chunk;
 use crate::window::{Full, OUT_OF_ORDER};

@@ -10,9 +10,11 @@ use super::published::Offer;
 use super::{Fixed, Key, Totals};
 use crate::BuildError;
 use crate::aggregate::{AggregateList, Custom};
+use crate::batch::StatePlan;
 use crate::keyed::{Agenda, Clock, KeyTable, Keys};
+use crate::processor::{Plan, Step, StepPlan};
+use crate::task::{Edge, Site};
 use crate::time::{Timing, nanos};
-use crate::topology::{Edge, Plan, Site, StatePlan, Step, StepPlan};
 use crate::window::{Samples, TriggerPlan};
 
 /// Aggregates all of each key's rows. At each commit it gives, for the keys that changed, `time`
@@ -102,7 +104,7 @@ impl Plan for Total {
         let offer = Arc::new(Offer::new(site.name, &keys, &rows));
         let fixed = Fixed { keys, rows, live, lateness: nanos(lateness), waiting, is_per_batch };
         let (state, spread, memory_bytes) =
-            (fixed.state(), fixed.keys.spread(), fixed.memory_bytes());
+            (fixed.state(), fixed.keys.clone(), fixed.memory_bytes());
         let (fixed, offered) = (Arc::new(fixed), offer.clone());
         let mut plan = StepPlan::new("total", output, memory_bytes, move |task| {
             Ok(Box::new(Totals::new(&fixed, offered.publisher(task), task)))
@@ -125,7 +127,7 @@ impl Fixed {
         let total = lead + 32 + carry + aggregates.accumulator.shape.stored_bytes();
         let waiting = if aggregates.series.is_empty() { 0 } else { self.waiting };
         let records = [(self.keys.max_keys as u64, total), (waiting as u64, sample)];
-        StatePlan::of_keys(meaning, &self.keys, lead, records)
+        StatePlan::of_keys(meaning, self.keys.max_keys, lead, records)
     }
 
     fn memory_bytes(&self) -> u64 {

@@ -6,9 +6,8 @@ use core::fmt::Display;
 use crate::processor::append::Appender;
 use crate::processor::kept::Kept;
 use crate::processor::row_check::{Misfit, fitted};
-use crate::processor::{Flow, Output};
+use crate::task::{Edge, Flow, Output, Site};
 use crate::text::Clipped;
-use crate::topology::{Edge, Site};
 use crate::tuple::{AppendCollector, Chunk, OperationOutputFactory, ProjectionFactory, TIME};
 use crate::{BuildError, Error, Field, Reason, Schema, Value};
 

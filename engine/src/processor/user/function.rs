@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 
 use super::collector::{Collector, Declared};
 use super::persist::{Persisting, State};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::processor::{Plan, Step, StepPlan};
+use crate::task::{Edge, Site};
 use crate::{BuildError, Error, Field, Tuple};
 
 /// Gives the input plus new fields, in any number of rows for each input row.

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 
 use super::collector::{Caller, Collector, Declared};
 use crate::keyed::Keys;
-use crate::processor::{Answer, Flow, Output, Processor};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::processor::{Plan, Processor, Step, StepPlan};
+use crate::task::{Answer, Edge, Flow, Output, Site};
 use crate::tuple::Chunk;
 use crate::{BatchId, BuildError, Error, Field, Tuple, Value};
 
@@ -85,7 +85,7 @@ impl<S: State> Plan for Persist<S> {
             StepPlan::new("persist", caller.output.clone(), caller.memory_bytes, move |task| {
                 Ok(Box::new(Persisting { state: open(task.index)?, caller: caller.build() }))
             });
-        Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.spread()), answers: true, ..plan })
+        Ok(StepPlan { keys: (keys.tasks > 1).then(|| keys.clone()), answers: true, ..plan })
     }
 }
 

@@ -13,8 +13,8 @@ use super::collector::{Caller, Collector, Declared};
 use crate::keyed::{KeyCodec, KeyReader, Keys};
 use crate::processor::by_key::{ByKeyPlan, Logic};
 use crate::processor::roster::{Moment, Roster, State};
-use crate::processor::{Answer, Flow, Output};
-use crate::topology::{Edge, Plan, Site, Step, StepPlan};
+use crate::processor::{Plan, Step, StepPlan};
+use crate::task::{Answer, Edge, Flow, Output, Site};
 use crate::tuple::Chunk;
 use crate::{BuildError, Error, Field, Tuple, Value};
 

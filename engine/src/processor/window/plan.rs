@@ -9,9 +9,11 @@ use alloc::vec::Vec;
 use super::settings::Extent;
 use super::{Ending, Fixed, Key, Window, Windows};
 use crate::BuildError;
+use crate::batch::StatePlan;
 use crate::keyed::{Agenda, Clock, KeyTable, Slot};
+use crate::processor::{Plan, StepPlan};
+use crate::task::{Edge, Site, Task};
 use crate::time::{Progress, Timing, nanos};
-use crate::topology::{Edge, Plan, Site, StatePlan, StepPlan, Task};
 use crate::window::{
     Grid, Kind, PanePlan, Panes, Room, RowStore, Silence, StorePlan, TriggerPlan, Triggers,
 };
@@ -108,7 +110,7 @@ impl Plan for Window {
             timing: fixed.timing(&panes.kind, &input.timing),
             burst_rows: fixed.burst_rows(&panes, input.burst_rows),
         };
-        let (state, spread) = (fixed.state(&panes), fixed.keys.spread());
+        let (state, spread) = (fixed.state(&panes), fixed.keys.clone());
         let mut notes = Vec::new();
         if self.store_bytes.is_some() && panes.keeper.store.is_none() {
             notes.push("none of its aggregates keeps rows, so `store` has no effect".into());
@@ -163,7 +165,7 @@ impl Fixed {
         let meaning =
             format!("{}, {}, {}", panes.kind.meaning(), codec.meaning(), aggregates.meaning());
         let lead = KeyTable::<Key>::RECORD_OVERHEAD + codec.max_bytes();
-        StatePlan::of_keys(meaning, &self.keys, lead, panes.records(aggregates, lead))
+        StatePlan::of_keys(meaning, self.keys.max_keys, lead, panes.records(aggregates, lead))
     }
 
     fn memory_bytes(&self, panes: &PanePlan) -> u64 {

@@ -4,7 +4,7 @@ use super::{Ending, Full, Key, Windows};
 use crate::aggregate::Row;
 use crate::expr::Evaluator;
 use crate::keyed::{Clock, Slot};
-use crate::processor::{Event, Output};
+use crate::task::{Event, Output};
 use crate::tuple::Chunk;
 use crate::window::{RANGE, Refusal};
 use crate::{Reason, Time, Tuple};

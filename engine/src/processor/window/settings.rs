@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use crate::aggregate::{AggregateList, Custom};
 use crate::keyed::Keys;
-use crate::topology::Step;
+use crate::processor::Step;
 use crate::window::Period;
 
 #[derive(Clone, Copy, Debug)]

@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::{Ending, Full, Windows};
 use crate::Time;
 use crate::keyed::{Clock, Slot};
-use crate::processor::Output;
+use crate::task::Output;
 use crate::window::Kind;
 
 /// How often to look whether a watermark that stands still has gone idle.

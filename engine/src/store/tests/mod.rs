@@ -9,10 +9,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::disk::{Disk, SimulatedDisk};
-use super::{NodeLayout, OutboxLayout, Store, StoreError};
+use super::layout::{NodeLayout, OutboxLayout};
+use super::{Store, StoreError};
 use crate::RowId;
+use crate::batch::StatePlan;
 use crate::sink::Parcel;
-use crate::topology::StatePlan;
 
 const TOTAL: usize = 0;
 const UPLINK: usize = 1;

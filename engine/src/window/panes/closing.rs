@@ -6,7 +6,7 @@ use super::{Panes, Track};
 use crate::Time;
 use crate::aggregate::Accumulator;
 use crate::keyed::Slot;
-use crate::processor::{Answer, Output};
+use crate::task::{Answer, Output};
 use crate::window::pool::Id;
 use crate::window::{Kind, Trigger, Triggers};
 

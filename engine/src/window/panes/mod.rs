@@ -16,7 +16,7 @@ use super::pool::{Chain, Id, Pool};
 use super::{Kind, OUT_OF_ORDER, PanePlan, RowStore, Samples, TriggerPlan};
 use crate::aggregate::Row;
 use crate::keyed::Slot;
-use crate::processor::Output;
+use crate::task::Output;
 
 /// The stretch of the axis that a pane covers.
 pub(super) type Pane = Range<i64>;

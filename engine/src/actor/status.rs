@@ -2,8 +2,40 @@
 
 use std::time::Duration;
 
-use super::Role;
+use crate::topology::{Node, Work};
 use crate::{Reason, Time};
+
+/// Why a run is over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// The inputs ended, and every result was delivered.
+    Finished,
+    /// It was asked to stop, or a sink's reader went away.
+    Stopped,
+}
+
+/// What a node does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// It reads rows from outside.
+    Source,
+    /// It reads other nodes.
+    Step,
+    /// It delivers rows.
+    Sink,
+}
+
+impl Role {
+    pub(crate) fn of(node: &Node) -> Self {
+        match node.work {
+            Work::Source(_) => Self::Source,
+            Work::Step(_) => Self::Step,
+            Work::Sink(_) => Self::Sink,
+        }
+    }
+}
 
 /// The counters of the whole engine, since this run began.
 #[derive(Clone, Debug, Default)]

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bytes, Scope, StateWriter, decode};
-use crate::source::Partition;
+use super::source::Partition;
+use crate::batch::{Bytes, Scope, StateWriter, decode};
 use crate::{Error, Time};
 
 /// What a source must remember about time.

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use tokio::sync::Notify;
 
-use super::{NodeStatus, Role, Status, lock};
-use crate::actor::Answerer;
-use crate::processor::Gauges;
+use super::message::Answerer;
+use super::{NodeStatus, Role, Status};
+use crate::lock::lock;
 use crate::store::Backlog;
+use crate::task::Gauges;
 use crate::topology::Graph;
 use crate::{Error, Reason, RowId, Schema};
 
@@ -90,7 +91,7 @@ impl Board {
                 rejected: Vec::new(),
                 rejections_are_read: graph.rejections_are_read(index),
                 events: Vec::new(),
-                keys: node.spread().map(|keys| (0, keys.max_keys.saturating_mul(keys.tasks))),
+                keys: node.keys().map(|keys| (0, keys.max_keys.saturating_mul(keys.tasks))),
                 open_windows: 0,
                 watermark: None,
                 extent: None,

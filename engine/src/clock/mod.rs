@@ -1,8 +1,15 @@
 //! The two clocks. Every timer and the monotonic clock are embassy-time.
 
+mod backoff;
+#[cfg(feature = "time-driver")]
+mod driver;
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use embassy_time::{Instant, Timer};
+
+pub use backoff::Backoff;
+pub(crate) use backoff::entropy;
 
 use crate::{Time, WallClock};
 

@@ -45,6 +45,6 @@ impl Backoff {
 }
 
 /// The standard library seeds its hashers from the kernel, and does not wait for it at boot.
-pub(super) fn entropy() -> u64 {
+pub(crate) fn entropy() -> u64 {
     RandomState::new().hash_one(std::time::SystemTime::now())
 }
