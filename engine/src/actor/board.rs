@@ -73,6 +73,8 @@ pub(crate) struct Board {
     pub engine: Mutex<Status>,
     /// For each step that answers queries, its name, its fields and its running tasks.
     pub answerers: Mutex<Vec<(String, Schema, Vec<Answerer>)>>,
+    /// Lets one query into the mailboxes at a time.
+    pub query_turn: Mutex<()>,
     pub stop: AtomicBool,
     /// Wakes the master coordinator.
     pub bell: Notify,
@@ -108,6 +110,7 @@ impl Board {
             nodes: posts.collect(),
             engine: Mutex::default(),
             answerers: Mutex::default(),
+            query_turn: Mutex::default(),
             stop: AtomicBool::new(false),
             bell: Notify::new(),
             heartbeat: AtomicU64::new(0),

@@ -10,6 +10,7 @@ use super::serial::Handles;
 use super::signals::NodeLink;
 use super::store::StoreAddress;
 use crate::batch::{Scope, StateWriter};
+use crate::connector::Host;
 use crate::lock::lock;
 use crate::processor::Processor;
 use crate::task::{Flow, Output};
@@ -26,6 +27,9 @@ pub(super) struct ProcessorActor {
     pub ledger: Ledger,
     /// That of the last whole chunk of input.
     pub progress: Progress,
+    /// Whether it holds changes that its answers must not show before they are committed.
+    pub is_ahead: bool,
+    pub waiting_query: Option<Query>,
 }
 
 impl ProcessorActor {
@@ -54,6 +58,13 @@ impl ProcessorActor {
                 return;
             }
         }
+    }
+
+    fn answer(&mut self, Query { key, visit, done }: Query) {
+        let Some(processor) = &mut self.processor else { return };
+        processor.query(&key.iter().map(String::as_str).collect::<Vec<_>>(), &mut *lock(&visit));
+        // Whoever asked may have given up.
+        done.try_send(()).unwrap_or_default();
     }
 
     async fn commit(&mut self, batch: BatchId) -> Option<bool> {
@@ -87,6 +98,7 @@ impl Handles<Rows> for ProcessorActor {
         self.progress = Progress { rewound: false, ..chunk.progress };
         self.drive(chunk.len(), chunk.progress, |it, out| it.execute(&chunk, lane, out)).await;
         let processor = self.processor.as_ref()?;
+        self.is_ahead |= processor.answers_as_of_a_commit() && processor.has_changes();
         if !chunk.is_empty() || processor.has_changes() {
             self.link.signals.stir();
         }
@@ -98,6 +110,10 @@ impl Handles<Phase> for ProcessorActor {
     async fn handle(&mut self, phase: Phase) -> bool {
         match phase {
             Phase::Begin(batch) => {
+                self.is_ahead = false;
+                if let Some(query) = self.waiting_query.take() {
+                    self.answer(query);
+                }
                 let begun = self.processor.as_mut().map(|it| it.begin_batch(batch));
                 begun.and_then(|begun| self.link.or_fail(begun));
             }
@@ -113,10 +129,12 @@ impl Handles<Phase> for ProcessorActor {
 }
 
 impl Handles<Query> for ProcessorActor {
-    async fn handle(&mut self, Query { key, visit, done }: Query) {
-        let Some(processor) = &mut self.processor else { return };
-        processor.query(&key.iter().map(String::as_str).collect::<Vec<_>>(), &mut *lock(&visit));
-        // Whoever asked may have given up.
-        done.try_send(()).unwrap_or_default();
+    async fn handle(&mut self, query: Query) {
+        if !self.is_ahead {
+            return self.answer(query);
+        }
+        // There is no second copy of the state, so the commit comes to the query.
+        self.waiting_query = Some(query);
+        self.link.request_commit();
     }
 }

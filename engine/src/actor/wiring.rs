@@ -154,6 +154,8 @@ impl<'a> Wiring<'a> {
                 outlets,
                 ledger,
                 progress: Progress::START,
+                is_ahead: false,
+                waiting_query: None,
             };
             let address = Serial::start_on(&self.threads.at(Place::of_task(task, count)), || actor);
             self.inboxes[node].push(address.clone().recipient());

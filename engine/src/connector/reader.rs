@@ -74,6 +74,9 @@ pub(crate) struct Reader {
     /// The partition read last, and whether it has to go on.
     current: usize,
     mid_record: bool,
+    /// Whether the steps have yet to hear of the stored watermark. A merge must, from all its
+    /// inputs, before the first row.
+    is_resuming: bool,
     scratch: Vec<u8>,
 }
 
@@ -89,6 +92,7 @@ impl Reader {
             emitter,
             cursors: cursors.collect(),
             time: TimeKeeper::new(plan.time, plan.live, positions.clock),
+            is_resuming: positions.clock.watermark != Time::MIN,
             positions,
             collector,
             live: plan.live,
@@ -192,6 +196,8 @@ impl Reader {
             for cursor in &mut self.cursors {
                 (cursor.newest, cursor.head, cursor.touched) = (Time::MIN, Time::MIN, true);
             }
+            Standing::More
+        } else if core::mem::take(&mut self.is_resuming) {
             Standing::More
         } else {
             self.fill(batch, pace, rejects)?

@@ -102,6 +102,11 @@ pub(crate) trait Processor: Send {
         Gauges::default()
     }
 
+    /// Whether a query waits until the open batch's changes are committed.
+    fn answers_as_of_a_commit(&self) -> bool {
+        false
+    }
+
     /// Answers with rows of the step's output fields, for the keys whose first fields print as
     /// `key`. It changes no state.
     fn query(&mut self, _key: &[&str], _answer: Answer<'_>) {}

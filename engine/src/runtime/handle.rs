@@ -34,6 +34,7 @@ impl Handle {
 
     /// Shows `visit` the committed values of a total, or the open values of a window, for the keys
     /// whose first fields print as `key`, until it returns false. The step waits meanwhile.
+    /// A total that has changed has its batch committed first.
     ///
     /// This blocks, so it must not be called from the engine's own threads.
     pub fn query(
@@ -42,12 +43,14 @@ impl Handle {
         key: &[&str],
         mut visit: impl FnMut(&Schema, &[Value<'_>]) -> bool + Send + 'static,
     ) -> Result<(), Error> {
-        // Holding the lock lets one query into the mailboxes at a time.
+        let _turn = lock(&self.0.query_turn);
         let answerers = lock(&self.0.answerers);
         let Some((_, schema, tasks)) = answerers.iter().find(|(name, ..)| name == step) else {
             return Err(self.no_such_step(step, answerers.iter().map(|(name, ..)| name.as_str())));
         };
-        let (schema, mut wants_more) = (schema.clone(), true);
+        let (schema, tasks, mut wants_more) = (schema.clone(), tasks.clone(), true);
+        // The end of a run must not wait for an answer.
+        drop(answerers);
         let visit = Arc::new(Mutex::new(move |row: &[Value<'_>]| {
             wants_more = wants_more && visit(&schema, row);
             wants_more

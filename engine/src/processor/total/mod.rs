@@ -221,6 +221,10 @@ impl Processor for Totals {
         Gauges { keys: self.keys.len(), watermark, ..Gauges::default() }
     }
 
+    fn answers_as_of_a_commit(&self) -> bool {
+        true
+    }
+
     fn query(&mut self, wanted: &[&str], answer: Answer<'_>) {
         let (mut uncounted, mut from) = (Output::uncounted(), 0);
         while let Some(slot) = self.keys.next_used(from) {
