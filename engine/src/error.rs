@@ -49,7 +49,7 @@ impl BuildError {
 
     /// Names the node at fault, unless one is already named.
     #[must_use]
-    pub fn node(mut self, node: &str) -> Self {
+    pub(crate) fn node(mut self, node: &str) -> Self {
         self.node.get_or_insert_with(|| node.to_string());
         self
     }
@@ -107,7 +107,7 @@ impl Error {
     }
 
     /// Whether the batch is worth another attempt.
-    pub fn fails_batch(&self) -> bool {
+    pub(crate) fn fails_batch(&self) -> bool {
         self.kind == Kind::Batch
     }
 

@@ -97,6 +97,7 @@ pub trait Encoder {
 #[non_exhaustive]
 pub enum Failure {
     /// The engine logs the cause once, backs off and tries again.
+    #[non_exhaustive]
     Retry {
         /// The place, the cause and the cure.
         cause: String,
@@ -112,7 +113,12 @@ pub enum Failure {
 impl Failure {
     /// A failure that may pass.
     pub fn retry(cause: impl Display) -> Self {
-        Self::Retry { cause: cause.to_string(), after: None }
+        Self::retry_after(cause, None)
+    }
+
+    /// The same, with the least wait that the destination asked for, if it did.
+    pub fn retry_after(cause: impl Display, after: Option<Duration>) -> Self {
+        Self::Retry { cause: cause.to_string(), after }
     }
 }
 

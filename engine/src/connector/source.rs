@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use super::collector::{Collector, Emitted};
-pub use super::fixed::{FixedBatches, FixedEmitter};
+pub use super::fixed::FixedBatches;
 pub use super::stamps::TimeRules;
 use crate::{BatchId, BoxFuture, Context, Error, Field, Guarantee};
 

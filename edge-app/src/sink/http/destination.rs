@@ -48,7 +48,7 @@ impl Poster {
                 400 | 413 | 422 => receipt.refuse(rows.start, self.refusal(&response)),
                 status => {
                     let cause = format!("{} answered {status}{}", self.place, advice(status));
-                    return Err(Failure::Retry { cause, after: response.retry_after });
+                    return Err(Failure::retry_after(cause, response.retry_after));
                 }
             }
             offset += body.len();
