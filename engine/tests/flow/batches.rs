@@ -57,18 +57,20 @@ fn a_row_is_as_late_behind_a_merge_after_a_restart() {
 #[test]
 fn a_full_disk_uses_up_none_of_a_batchs_attempts() {
     let (disk, has_room) = (SimulatedDisk::new(0), Arc::new(AtomicBool::new(false)));
-    let (mut writes, fails_once) = (0, has_room.clone());
+    let (mut tries, fails_once) = (0, has_room.clone());
     disk.script(move |operation, name| {
-        (operation == Operation::Write && name.ends_with(".commits")).then(|| writes += 1)?;
-        has_room.store(writes == 8, Ordering::Relaxed);
-        (writes <= 8).then_some(Fault::Full)
+        (operation == Operation::Create && name.ends_with(".kept")).then(|| tries += 1)?;
+        has_room.store(tries == 8, Ordering::Relaxed);
+        (tries <= 8).then_some(Fault::Full)
     });
     let flaky = Predicate::new(move |_| match fails_once.swap(false, Ordering::Relaxed) {
         true => Err(Error::fail_batch("a hiccup")),
         false => Ok(true),
     });
     let topology = Topology::new();
-    topology.new_stream("in", numbers(3, 3)).unwrap().then("flaky", flaky).unwrap();
+    let rows = topology.new_stream("in", numbers(3, 3)).unwrap().then("flaky", flaky).unwrap();
+    let medians = counts(10, Keys::default()).aggregate("median", "median(n)");
+    rows.window("medians", medians.max_rows(1).store_on_disk(1 << 20)).unwrap();
     let report = Engine::new(topology).disk(disk).run_on_virtual_clock().unwrap();
     assert_eq!((report.status.failed_batches, node(&report, "flaky").rows_out), (9, 3));
 }
