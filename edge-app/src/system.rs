@@ -1,5 +1,6 @@
 //! What the kernel says about the clock and about this process.
 
+use std::cell::Cell;
 use std::fs;
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,7 +9,7 @@ use tine_engine::{Time, WallClock};
 /// The system's clock.
 #[derive(Clone, Copy)]
 pub struct Clock {
-    /// With `None` the kernel is asked each time.
+    /// With `None` the kernel is asked.
     pub trusted: Option<bool>,
 }
 
@@ -18,12 +19,22 @@ impl WallClock for Clock {
     }
 
     fn is_trusted(&self) -> bool {
-        self.trusted.unwrap_or_else(is_synchronised)
+        self.trusted.unwrap_or_else(was_synchronised)
     }
 }
 
 pub fn now() -> Time {
     Time::default().saturating_add(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+/// [`is_synchronised`], asked again in each new second of the clock, and so after any step of it.
+fn was_synchronised() -> bool {
+    thread_local!(static ANSWER: Cell<Option<(i64, bool)>> = const { Cell::new(None) });
+    let second = now().seconds();
+    let known = ANSWER.get().filter(|(asked, _)| *asked == second);
+    let answer = known.unwrap_or_else(|| (second, is_synchronised()));
+    ANSWER.set(Some(answer));
+    answer.1
 }
 
 /// The test that `timedatectl` makes. The kernel's own flag would not do, because time daemons leave

@@ -80,7 +80,7 @@ impl Decoder {
     }
 
     pub(super) fn memory_bytes(decoding: &Decoding) -> u64 {
-        const PER_NAME: usize = 1024;
+        const PER_NAME: usize = 1024 + json::BYTES_PER_PATH;
         let listed = decoding.nulls.iter().chain(&decoding.columns).map(String::as_str);
         let names: usize =
             decoding.paths().chain(listed).map(|name| PER_NAME + 64 * name.len()).sum();

@@ -1,7 +1,7 @@
 //! Numbers as text.
 
 use super::cell::Token;
-use super::scan::{above, byte, first, repeated, word};
+use super::scan::{Ahead, above, byte, first, repeated, word};
 
 const POWERS: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 /// Up to this many digits, a float holds both the digits and their divisor exactly, so one
@@ -10,6 +10,84 @@ const EXACT_DIGITS: usize = 15;
 const DIVISORS: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 const BILLION: i128 = 1_000_000_000;
+
+/// The number that the first `count` bytes spell, from one to eight of them, each from 0 to 9.
+#[inline(always)]
+fn leading(digits: u64, count: usize) -> u64 {
+    let pairs = digits.wrapping_shl(64 - 8 * count as u32).wrapping_mul(10 << 8 | 1) >> 8;
+    let fours = (pairs & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
+    (fours & 0x0000_ffff_0000_ffff).wrapping_mul(10_000 << 32 | 1) >> 32
+}
+
+/// A number of up to seven bytes after its sign, as most readings are. Finding and reading one
+/// takes no branch on its sign or length, which cannot be foreseen.
+pub struct Short {
+    is_negative: bool,
+    digits: u64,
+    /// The digits before the mark, and all the bytes after the sign.
+    whole: usize,
+    unsigned: usize,
+}
+
+impl Short {
+    #[inline(always)]
+    pub fn find(ahead: &Ahead, mark: u8) -> Option<Self> {
+        let is_negative = ahead[0] == b'-';
+        let rest = &ahead[usize::from(is_negative)..];
+        let digits = word(rest, 0) ^ repeated(b'0');
+        let others = above(digits, 9);
+        if others == 0 || others & 0x80 != 0 {
+            return None;
+        }
+        let whole = first(others);
+        let ends = others & (others - u64::from(rest[whole] == mark));
+        if ends == 0 {
+            return None;
+        }
+        let unsigned = first(ends);
+        // A zero may lead only if the second byte is marked.
+        let is_sound = (digits & 0xff | others & 0x8000) != 0
+            && unsigned != whole + 1
+            && rest[unsigned] | 0x20 != b'e';
+        is_sound.then_some(Self { is_negative, digits, whole, unsigned })
+    }
+
+    #[inline(always)]
+    pub fn length(&self) -> usize {
+        usize::from(self.is_negative) + self.unsigned
+    }
+
+    #[inline(always)]
+    fn token(&self) -> Token {
+        let Self { is_negative, digits, whole, unsigned } = *self;
+        if whole == unsigned {
+            let value = leading(digits, whole) as i64;
+            return Token::Int(if is_negative { -value } else { value });
+        }
+        let decimals = u64::MAX << (8 * whole);
+        let unmarked = digits & !decimals | digits >> 8 & decimals;
+        let value = leading(unmarked, unsigned - 1) as i64 as f64;
+        let value = value / DIVISORS[(unsigned - 1 - whole) % DIVISORS.len()];
+        Token::Float(f64::from_bits(value.to_bits() | u64::from(is_negative) << 63))
+    }
+}
+
+/// What [`strict`] gives for a short number, or for a whole one such as an epoch, with its length.
+#[inline(always)]
+pub fn usual(ahead: &Ahead, mark: u8) -> Option<(Token, usize)> {
+    let high = word(ahead, 0) ^ repeated(b'0');
+    if above(high, 9) != 0 {
+        let short = Short::find(ahead, mark)?;
+        return Some((short.token(), short.length()));
+    }
+    let low = word(ahead, 8) ^ repeated(b'0');
+    let count = first(above(low, 9));
+    let next = ahead[8 + count];
+    if !(1..8).contains(&count) || ahead[0] == b'0' || next == mark || next | 0x20 == b'e' {
+        return None;
+    }
+    Some((Token::Int((leading(high, 8) * POWERS[count] + leading(low, count)) as i64), 8 + count))
+}
 
 /// Appends the digits from `at` to `value`, wrapping, and gives where they end.
 #[inline(always)]
@@ -20,10 +98,7 @@ fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
         if count == 0 {
             return (value, at);
         }
-        let pairs = (eight << (64 - 8 * count)).wrapping_mul(10 << 8 | 1) >> 8;
-        let fours = (pairs & 0x00ff_00ff_00ff_00ff).wrapping_mul(100 << 16 | 1) >> 16;
-        let all = (fours & 0x0000_ffff_0000_ffff).wrapping_mul(10_000 << 32 | 1) >> 32;
-        value = value.wrapping_mul(POWERS[count]).wrapping_add(all);
+        value = value.wrapping_mul(POWERS[count]).wrapping_add(leading(eight, count));
         at += count;
         if count < 8 {
             return (value, at);
@@ -33,7 +108,6 @@ fn digits(bytes: &[u8], mut at: usize, mut value: u64) -> (u64, usize) {
 
 /// Reads a number in JSON's grammar, with `mark` before the decimals, and gives where it ends. The
 /// error is where a digit was due.
-#[inline(always)]
 pub fn strict(bytes: &[u8], start: usize, mark: u8) -> Result<(Token, usize), usize> {
     let is_negative = byte(bytes, start) == b'-';
     let from = start + usize::from(is_negative);

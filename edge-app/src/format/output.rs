@@ -8,7 +8,25 @@ use tine_engine::{Reason, Time, TooLong, Value};
 /// The engine's [`Collector`], or anything that takes rows as it does.
 pub trait Output {
     fn has_room(&self) -> bool;
+    /// At most how many more rows fit.
+    fn room(&self) -> usize;
     fn set(&mut self, field: usize, value: Value<'_>) -> Result<(), TooLong>;
+    /// See [`Collector::set_rows`]. An output may also take none, and then gets them one by one.
+    fn set_rows<'v, T>(
+        &mut self,
+        _field: usize,
+        _rows: impl Iterator<Item = T>,
+        _value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        0
+    }
+    fn emit_rows<T>(
+        &mut self,
+        _rows: impl Iterator<Item = T>,
+        _stamp: impl FnMut(T) -> Option<Time>,
+    ) -> usize {
+        0
+    }
     /// Only a row that `can_wait` is told to come later.
     fn emit(
         &mut self,
@@ -28,9 +46,32 @@ impl Output for Collector<'_> {
         self.has_room()
     }
 
+    fn room(&self) -> usize {
+        self.room()
+    }
+
     #[inline(always)]
     fn set(&mut self, field: usize, value: Value<'_>) -> Result<(), TooLong> {
         self.set(field, value)
+    }
+
+    #[inline(always)]
+    fn set_rows<'v, T>(
+        &mut self,
+        field: usize,
+        rows: impl Iterator<Item = T>,
+        value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        self.set_rows(field, rows, value)
+    }
+
+    #[inline(always)]
+    fn emit_rows<T>(
+        &mut self,
+        rows: impl Iterator<Item = T>,
+        stamp: impl FnMut(T) -> Option<Time>,
+    ) -> usize {
+        self.emit_rows(rows, stamp)
     }
 
     #[inline(always)]

@@ -21,6 +21,15 @@ pub fn word(bytes: &[u8], at: usize) -> u64 {
     }
 }
 
+/// The bytes from some place on, of a length that spares what reads them any further check.
+pub type Ahead = [u8; 32];
+
+/// Gives nothing near the end of the bytes.
+#[inline(always)]
+pub fn ahead(bytes: &[u8], at: usize) -> Option<&Ahead> {
+    bytes.get(at..at.wrapping_add(size_of::<Ahead>()))?.first_chunk()
+}
+
 #[cold]
 fn last_word(bytes: &[u8], at: usize) -> u64 {
     let rest = bytes.get(at..).unwrap_or_default();

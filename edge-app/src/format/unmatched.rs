@@ -32,7 +32,12 @@ impl Unmatched {
     /// Takes in a record's cells, and says whether its names are wanted for [`Unmatched::note`].
     #[inline(always)]
     pub fn observe(&mut self, cells: &[Cell]) -> bool {
-        !self.waiting.is_empty() && self.strike_off(cells)
+        self.is_waiting() && self.strike_off(cells)
+    }
+
+    #[inline(always)]
+    pub fn is_waiting(&self) -> bool {
+        !self.waiting.is_empty()
     }
 
     fn strike_off(&mut self, cells: &[Cell]) -> bool {

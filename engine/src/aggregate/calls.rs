@@ -12,7 +12,8 @@ use super::pick::Pick;
 use super::plan::MAX_ARGUMENTS;
 use super::reading::{CustomReading, Reading};
 use super::series::{Held, Kind, Steps};
-use super::sums::{self, Moments};
+use super::summary::{GREATEST, LEAST};
+use super::sums::Moments;
 use super::{Accumulator, Custom, Kept, Series, Shape, distinct, quantiles};
 use crate::expr::{Ast, Compiler, parse};
 use crate::{BuildError, Field, Type};
@@ -80,7 +81,7 @@ impl<'a> Calls<'a> {
             return Err(error.help(format!("write {}", forms.join(" or "))));
         }
         let Some(subject) = args.first() else {
-            let at = self.accumulator.part("count()", 1, Part::Rows);
+            let at = self.accumulator.count_rows();
             return Ok(Some((Reading::Count(at), Field::new("", Type::Int))));
         };
         let x = self.argument(subject)?;
@@ -126,8 +127,8 @@ impl<'a> Calls<'a> {
         Ok(match name {
             "count" => Reading::Count(part(name, 1, Part::Count(index))),
             "sum" | "avg" => {
-                let sum = if ty == Type::Int { Part::IntSum(index) } else { Part::FloatSum(index) };
-                let at = part("sum", sums::WORDS, sum);
+                let (summary, shape) = self.accumulator.summary(index, ty);
+                let at = summary.keep_sum(shape, &label("sum"));
                 if name == "sum" { Reading::Sum(at, ty) } else { Reading::Average(at, ty) }
             }
             "variance" | "stddev" => {
@@ -135,12 +136,9 @@ impl<'a> Calls<'a> {
                 if name == "variance" { Reading::Variance(at) } else { Reading::Deviation(at) }
             }
             "min" | "max" if ty != Type::Text => {
-                let flip = if name == "min" { u64::MAX } else { 0 };
-                Reading::Extreme(
-                    part(name, 2, Part::Extreme { argument: index, ty, flip }),
-                    ty,
-                    flip,
-                )
+                let flip = if name == "min" { LEAST } else { GREATEST };
+                let (summary, shape) = self.accumulator.summary(index, ty);
+                Reading::Extreme(summary.keep_extreme(shape, &label(name), flip), ty, flip)
             }
             "percentile" => {
                 let fraction = number(y, "a fraction from 0 to 1", |q| (0.0..=1.0).contains(&q))?;
@@ -183,7 +181,7 @@ impl<'a> Calls<'a> {
         let y = y.map(|y| self.argument(y)).transpose()?;
         let by = y.as_ref().map(|y| format!(", {}", y.field.name)).unwrap_or_default();
         let label = format!("{name}({}{by})", x.field.name);
-        let Accumulator { shape, parts } = &mut self.accumulator;
+        let Accumulator { shape, parts, .. } = &mut self.accumulator;
         let known = shape.find(&label);
         if let Some((_, Part::Pick(pick))) = parts.iter().find(|(at, _)| Some(*at) == known) {
             return Ok(Reading::Picked(pick.value));

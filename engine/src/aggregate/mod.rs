@@ -12,6 +12,7 @@ mod quantiles;
 mod reading;
 mod series;
 mod shape;
+mod summary;
 mod sums;
 
 pub use custom::{Aggregator, Combiner, Custom, Reducer, Results};

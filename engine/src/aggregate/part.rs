@@ -6,8 +6,9 @@ use alloc::vec::Vec;
 use super::folding::Folding;
 use super::pick::Pick;
 use super::series::{Held, Steps};
-use super::shape::{Shape, sortable};
-use super::sums::{FloatSum, IntSum, Moments};
+use super::shape::Shape;
+use super::summary::Summary;
+use super::sums::Moments;
 use super::{distinct, quantiles};
 use crate::tuple::Column;
 use crate::{Time, Type};
@@ -35,18 +36,8 @@ impl<'a> Row<'a> {
 /// Numbers name arguments.
 #[derive(Clone, Debug)]
 pub(super) enum Part {
-    Rows,
     Count(usize),
-    IntSum(usize),
-    FloatSum(usize),
     Moments(usize),
-    /// Whether there is a value, and the greatest of the sortable bits once they are xored with
-    /// `flip`: all ones for a minimum.
-    Extreme {
-        argument: usize,
-        ty: Type,
-        flip: u64,
-    },
     Pick(Box<Pick>),
     Quantiles(usize),
     Distinct(usize),
@@ -62,6 +53,9 @@ pub(super) enum Part {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Accumulator {
     pub shape: Shape,
+    /// The word that counts the rows.
+    rows: Option<usize>,
+    summaries: Vec<Summary>,
     /// Each with its first word.
     pub(super) parts: Vec<(usize, Part)>,
 }
@@ -76,44 +70,53 @@ impl Accumulator {
         })
     }
 
+    pub(super) fn count_rows(&mut self) -> usize {
+        *self.rows.get_or_insert_with(|| self.shape.reserve("count()", 1))
+    }
+
+    /// The argument's summary, and the shape in which that can reserve more.
+    pub(super) fn summary(&mut self, argument: usize, ty: Type) -> (&mut Summary, &mut Shape) {
+        let known = self.summaries.iter().position(|summary| summary.argument == argument);
+        let index = known.unwrap_or_else(|| {
+            self.summaries.push(Summary::new(argument, ty));
+            self.summaries.len() - 1
+        });
+        (&mut self.summaries[index], &mut self.shape)
+    }
+
     #[inline(always)]
     pub fn add(&self, words: &mut [u64], row: Row<'_>) {
-        for (at, part) in &self.parts {
-            match *part {
-                Part::Rows => words[*at] += 1,
-                Part::FloatSum(argument) => {
-                    if let Some(bits) = row.bits(argument) {
-                        FloatSum::add(&mut words[*at..], 1, f64::from_bits(bits));
-                    }
-                }
-                Part::IntSum(argument) => {
-                    if let Some(bits) = row.bits(argument) {
-                        IntSum::add(&mut words[*at..], 1, (bits as i64).into());
-                    }
-                }
-                Part::Extreme { argument, ty, flip } => {
-                    if let Some(bits) = row.bits(argument) {
-                        let words = &mut words[*at..][..2];
-                        (words[0], words[1]) = (1, words[1].max(sortable(ty, bits) ^ flip));
-                    }
-                }
-                _ => part.add_rare(words, *at, row),
+        if let Some(at) = self.rows {
+            words[at] += 1;
+        }
+        for summary in &self.summaries {
+            if let Some(bits) = row.bits(summary.argument) {
+                summary.add(words, bits);
             }
         }
+        if !self.parts.is_empty() {
+            self.add_to_parts(words, row.arguments, row.index, row.time);
+        }
+    }
+
+    /// Out of line and with the row in registers, to keep the loop over rows tight.
+    #[inline(never)]
+    fn add_to_parts(&self, words: &mut [u64], arguments: &[Column<'_>], index: usize, time: i64) {
+        let row = Row { arguments, index, time };
+        self.parts.iter().for_each(|(at, part)| part.add(words, *at, row));
     }
 
     /// Adds the rows of `later`, which follow those of `words`.
     pub fn merge(&self, words: &mut [u64], later: &[u64]) {
+        if let Some(at) = self.rows {
+            words[at] += later[at];
+        }
+        self.summaries.iter().for_each(|summary| summary.merge(words, later));
         for (at, part) in &self.parts {
             let (own, other) = (&mut words[*at..], &later[*at..]);
             match part {
-                Part::Rows | Part::Count(_) => own[0] += other[0],
-                Part::IntSum(_) => IntSum::merge(own, other),
-                Part::FloatSum(_) => FloatSum::merge(own, other),
+                Part::Count(_) => own[0] += other[0],
                 Part::Moments(_) => Moments::merge(own, other),
-                Part::Extreme { .. } => {
-                    (own[0], own[1]) = (own[0] | other[0], own[1].max(other[1]))
-                }
                 Part::Pick(pick) => pick.merge(words, later),
                 Part::Quantiles(_) => quantiles::merge(own, other),
                 Part::Distinct(_) => distinct::merge(own, other),
@@ -138,9 +141,7 @@ impl Accumulator {
 }
 
 impl Part {
-    /// Out of line, to keep the loop over the usual parts tight.
-    #[inline(never)]
-    fn add_rare(&self, words: &mut [u64], at: usize, row: Row<'_>) {
+    fn add(&self, words: &mut [u64], at: usize, row: Row<'_>) {
         let own = &mut words[at..];
         let number = |argument| row.get(argument).as_float().into_iter();
         match *self {
@@ -158,7 +159,7 @@ impl Part {
                 own[2] = row.time as u64;
             }
             Self::Custom(ref folding) => folding.add(own, row),
-            _ => {}
+            Self::Steps(_) | Self::Held => {}
         }
     }
 }

@@ -113,7 +113,7 @@ impl Reader {
     }
 
     /// Gives `put` the value of each built-in aggregate, in order.
-    #[inline]
+    #[inline(always)]
     pub fn read(
         &mut self,
         aggregates: &Aggregates,
@@ -130,7 +130,7 @@ impl Reader {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn value<'a>(
         &'a mut self,
         reading: Reading,

@@ -151,7 +151,9 @@ impl Cell {
 #[inline(always)]
 pub(super) fn sortable(ty: Type, bits: u64) -> u64 {
     const SIGN: u64 = 1 << 63;
-    if ty == Type::Float && bits & SIGN != 0 { !bits } else { bits ^ SIGN }
+    // No branch, as the sign of a reading cannot be foreseen.
+    let negative_float = if ty == Type::Float { (bits as i64 >> 63) as u64 } else { 0 };
+    bits ^ (negative_float | SIGN)
 }
 
 /// The value behind [`sortable`] bits.

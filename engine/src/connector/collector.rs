@@ -33,6 +33,12 @@ impl Collector<'_> {
         !self.rows.is_full() && !self.rejects.is_full()
     }
 
+    /// At most how many more rows fit, for a source that works ahead. Long texts and rejections
+    /// may fill the collector sooner.
+    pub fn room(&self) -> usize {
+        self.rows.room()
+    }
+
     /// Sets the field at this index of the plan's `fields`. A value of another type is null,
     /// except that an `int` serves as a `float`.
     #[inline(always)]
@@ -47,7 +53,7 @@ impl Collector<'_> {
 
     /// Ends the row. With no `stamp` it takes the arrival time. `record` is shown if the stamp is
     /// rejected, after `place`, such as a file and line.
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, stamp: Option<Time>, place: &dyn Display, record: &[u8]) -> Emitted {
         if let Some(time) = stamp
             && time > self.stamps.pace
@@ -62,7 +68,7 @@ impl Collector<'_> {
     }
 
     /// Like [`emit`](Self::emit), for a row that cannot wait because part of its record is taken.
-    #[inline]
+    #[inline(always)]
     pub fn emit_now(&mut self, stamp: Option<Time>, place: &dyn Display, record: &[u8]) {
         let time = match stamp {
             Some(time) if !self.is_plausible(time) => {
@@ -79,6 +85,38 @@ impl Collector<'_> {
         };
         let watermark = self.stamps.pass(time);
         self.rows.emit(time, watermark);
+    }
+
+    /// Sets one field in several rows, from the open one on, which is quicker than row by row. It
+    /// stops at the first that has no `value` or no room, and says how many it set. Once every
+    /// field is set, [`emit_rows`](Self::emit_rows) must follow.
+    #[inline(always)]
+    pub fn set_rows<'v, T>(
+        &mut self,
+        field: usize,
+        rows: impl Iterator<Item = T>,
+        value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        self.rows.set_rows(field, rows, value)
+    }
+
+    /// Ends rows that [`set_rows`](Self::set_rows) filled, and says how many. It stops at the first
+    /// that has no `stamp`, or that [`emit`](Self::emit) would reject or tell to wait. That row and
+    /// the later ones are forgotten.
+    #[inline(always)]
+    pub fn emit_rows<T>(
+        &mut self,
+        rows: impl Iterator<Item = T>,
+        mut stamp: impl FnMut(T) -> Option<Time>,
+    ) -> usize {
+        let mut stamps = *self.stamps;
+        let admitted = stamps.not_before..=stamps.not_after.min(stamps.pace);
+        let count = self.rows.emit_rows(rows, #[inline(always)] |row| {
+            let time = stamp(row).filter(|time| admitted.contains(time))?;
+            Some((time, stamps.pass(time)))
+        });
+        *self.stamps = Stamps { saw_own: stamps.saw_own || count > 0, ..stamps };
+        count
     }
 
     /// Rejects a record in place of the open row. `detail` names the place, the cause and the cure.

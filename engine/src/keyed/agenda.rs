@@ -44,7 +44,15 @@ impl Agenda {
         self.settle(place, item);
     }
 
+    #[inline]
     pub fn remove(&mut self, slot: Slot) {
+        // Many an agenda stays empty, and its places then stay out of the cache.
+        if !self.heap.is_empty() {
+            self.take_out(slot);
+        }
+    }
+
+    fn take_out(&mut self, slot: Slot) {
         let place = core::mem::take(&mut self.places[slot as usize]) as usize;
         if place != 0
             && let Some(last) = self.heap.pop()

@@ -94,7 +94,10 @@ impl KeyCodec {
             let (value, used) = match (key.first(), field.ty) {
                 (Some(&NULL), _) => (Value::Null, 1),
                 (_, Type::Text) => {
-                    let end = key.iter().position(|byte| *byte == END_OF_TEXT).unwrap_or(key.len());
+                    let end = match self.fields.len() {
+                        1 => key.len(),
+                        _ => key.iter().position(|byte| *byte == END_OF_TEXT).unwrap_or(key.len()),
+                    };
                     (core::str::from_utf8(&key[..end]).ok().into(), end + 1)
                 }
                 (_, ty) => {
@@ -129,8 +132,13 @@ impl KeyReader<'_> {
     #[inline(always)]
     pub fn key(&mut self, row: usize) -> &[u8] {
         if self.is_one_text {
-            return self.columns[0].text(row).map_or(&[NULL], str::as_bytes);
+            return self.columns[0].text_bytes(row).unwrap_or(&[NULL]);
         }
+        self.encoded(row)
+    }
+
+    #[inline(never)]
+    fn encoded(&mut self, row: usize) -> &[u8] {
         KeyCodec::encode(self.columns.iter().map(|column| column.get(row)), self.scratch);
         self.scratch
     }

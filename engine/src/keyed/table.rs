@@ -2,12 +2,14 @@
 
 use alloc::vec;
 use alloc::vec::Vec;
-use core::ops::{Index, IndexMut};
+use core::hint::black_box;
+use core::ops::{Index, IndexMut, Range};
 
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::codec::KeyReader;
 use super::{KeyPlan, task_of};
 use crate::Error;
 use crate::batch::{Bytes, Scope, StateWriter, decode_front};
@@ -15,6 +17,9 @@ use crate::task::Task;
 
 /// Most keys are this short, and never touch the pages set aside for longer ones.
 const INLINE_BYTES: usize = 21;
+
+pub(crate) const PRELOADED_ROWS: usize = 32;
+type Preloaded<T> = heapless::Vec<T, PRELOADED_ROWS>;
 
 /// A key's place, below `max_keys`. It is not stored, and differs after a restart.
 pub(crate) type Slot = u32;
@@ -168,6 +173,19 @@ impl<T: Default> KeyTable<T> {
         self.index.find(self.keys.hash(key), |slot| is_same(self.keys.key(*slot), key)).copied()
     }
 
+    /// The slots in which these keys most likely are, with their entries on the way into the
+    /// cache. Each loop is short, so that the processor waits for all its misses at once.
+    pub fn preload(&self, keys: &mut KeyReader<'_>, rows: Range<usize>) -> Preloaded<Slot> {
+        let rows = rows.take(PRELOADED_ROWS);
+        let hashes: Preloaded<u64> = rows.map(|row| self.keys.hash(keys.key(row))).collect();
+        let slots = hashes.iter().filter_map(|hash| self.index.find(*hash, |_| true));
+        let slots: Preloaded<Slot> = slots.copied().collect();
+        for slot in &slots {
+            black_box(self.keys.entries[*slot as usize].key_len);
+        }
+        slots
+    }
+
     /// Adds a key that is not there, as changed. Gives `None` when the table is full.
     pub fn insert(&mut self, key: &[u8], value: T) -> Option<Slot> {
         let slot = self.place(key, self.next_serial)?;
@@ -245,9 +263,18 @@ impl<T: Default> KeyTable<T> {
     /// Puts the key into the next commit.
     #[inline(always)]
     pub fn mark_changed(&mut self, slot: Slot) {
-        if !core::mem::replace(&mut self.keys.entries[slot as usize].changed, true) {
+        self.change(slot);
+    }
+
+    /// The key's value, which the next commit will hold.
+    #[inline(always)]
+    pub fn change(&mut self, slot: Slot) -> &mut T {
+        let entry = &mut self.keys.entries[slot as usize];
+        if !entry.changed {
+            entry.changed = true;
             self.changed.push(slot);
         }
+        &mut entry.value
     }
 
     /// The slots marked since the last save, in that order. Some may have been freed since.

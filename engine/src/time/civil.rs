@@ -91,21 +91,18 @@ impl Civil {
 
     pub(super) fn write_utc(self, buffer: &mut [u8; 30]) -> &str {
         *buffer = *b"0000-00-00T00:00:00.000000000Z";
-        let mut write = |end: usize, digits: usize, mut number: u32| {
-            for digit in buffer[end - digits..end].iter_mut().rev() {
-                *digit = b'0' + (number % 10) as u8;
-                number /= 10;
-            }
-        };
-        write(4, 4, self.year as u32);
-        let parts = [self.month, self.day, self.hour, self.minute, self.second];
-        for (index, part) in parts.into_iter().enumerate() {
-            write(7 + 3 * index, 2, part.into());
+        let (century, year) = ((self.year / 100) as u8, (self.year % 100) as u8);
+        let pairs = [century, year, self.month, self.day, self.hour, self.minute, self.second];
+        for (at, pair) in [0, 2, 5, 8, 11, 14, 17].into_iter().zip(pairs) {
+            (buffer[at], buffer[at + 1]) = (b'0' + pair / 10, b'0' + pair % 10);
         }
         let end = match self.nanosecond {
             0 => 19,
             nanos => {
-                write(29, 9, nanos);
+                let mut rest = nanos;
+                for digit in buffer[20..29].iter_mut().rev() {
+                    (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+                }
                 29 - 3 * (usize::from(nanos % 1000 == 0) + usize::from(nanos % 1_000_000 == 0))
             }
         };

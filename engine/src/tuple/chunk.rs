@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::Range;
 
-use super::delegate::Delegate;
+use super::delegate::{Delegate, Layout};
 use super::view::ValuePointer;
 use super::{MAX_DELEGATES, Schema, TupleView, Type, Value};
 use crate::Time;
@@ -89,13 +89,13 @@ impl Chunk {
     #[inline]
     fn column_at(&self, pointer: ValuePointer) -> Column<'_> {
         let Selection { delegate, picks, start } = &self.delegates[usize::from(pointer.delegate)];
-        let first = usize::from(pointer.index) * delegate.capacity;
+        let Layout { ty, first, .. } = delegate.columns[usize::from(pointer.index)];
         let cells = match picks {
             Some(_) => first..first + delegate.len,
             None => first + start..first + start + self.len,
         };
         Column {
-            ty: delegate.columns[usize::from(pointer.index)].0,
+            ty,
             cells: &delegate.cells[cells.clone()],
             present: &delegate.present[cells],
             text: &delegate.text,
@@ -158,9 +158,20 @@ impl<'a> Column<'a> {
 
     #[inline(always)]
     pub fn text(&self, row: usize) -> Option<&'a str> {
+        Some(self.text.get(self.text_range(row)?).unwrap_or_default())
+    }
+
+    /// Like `text`, without the look at character boundaries.
+    #[inline(always)]
+    pub fn text_bytes(&self, row: usize) -> Option<&'a [u8]> {
+        Some(self.text.as_bytes().get(self.text_range(row)?).unwrap_or_default())
+    }
+
+    #[inline(always)]
+    fn text_range(&self, row: usize) -> Option<Range<usize>> {
         let bits = self.bits(row)?;
         let start = bits as u32 as usize;
-        Some(self.text.get(start..start + (bits >> 32) as usize).unwrap_or_default())
+        Some(start..start + (bits >> 32) as usize)
     }
 
     #[inline(always)]
@@ -186,9 +197,12 @@ impl<'a> Tuple<'a> {
     }
 
     /// The field at `index`; null if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, index: usize) -> Value<'a> {
-        self.chunk.view.pointers.get(index).map_or(Value::Null, |pointer| self.at(*pointer))
+        match self.chunk.view.pointers.get(index) {
+            Some(pointer) => self.at(*pointer),
+            None => Value::Null,
+        }
     }
 
     /// The field of this name; null if there is none. [`Tuple::get`] spares the search.
@@ -206,19 +220,19 @@ impl<'a> Tuple<'a> {
         self.chunk.times().time(self.row)
     }
 
-    #[inline]
+    #[inline(always)]
     fn at(self, pointer: ValuePointer) -> Value<'a> {
         let selection = &self.chunk.delegates[usize::from(pointer.delegate)];
         let delegate = &*selection.delegate;
-        let index = usize::from(pointer.index);
+        let Layout { ty, first, .. } = delegate.columns[usize::from(pointer.index)];
         let whole = Column {
-            ty: delegate.columns[index].0,
+            ty,
             cells: &delegate.cells,
             present: &delegate.present,
             text: &delegate.text,
             picks: None,
         };
-        whole.get(index * delegate.capacity + selection.row(self.row))
+        whole.get(first + selection.row(self.row))
     }
 }
 

@@ -92,6 +92,10 @@ impl FreshRows<'_> {
         self.0.is_full()
     }
 
+    pub fn room(&self) -> usize {
+        self.0.capacity - self.0.len
+    }
+
     /// `field` counts the fields given to the factory, without the event time.
     #[inline(always)]
     pub fn set(&mut self, field: usize, value: Value<'_>) -> Result<(), TooLong> {
@@ -105,11 +109,42 @@ impl FreshRows<'_> {
         debug_assert!(fits.is_ok(), "the plan gave field {field} too little room");
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn emit(&mut self, time: Time, watermark: Time) {
         self.0.set_bits(TIME_COLUMN, Some(time.nanos() as u64));
         self.0.set_bits(WATERMARK_COLUMN, Some(watermark.nanos() as u64));
         self.0.end_row();
+    }
+
+    /// See [`Delegate::set_rows`].
+    #[inline(always)]
+    pub fn set_rows<'v, T>(
+        &mut self,
+        field: usize,
+        rows: impl Iterator<Item = T>,
+        value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        self.0.set_rows(field + LEADING_COLUMNS, rows, value)
+    }
+
+    /// Ends rows for as long as `times` gives their time and watermark, and forgets the others.
+    #[inline(always)]
+    pub fn emit_rows<T>(
+        &mut self,
+        rows: impl Iterator<Item = T>,
+        mut times: impl FnMut(T) -> Option<(Time, Time)>,
+    ) -> usize {
+        let free = [TIME_COLUMN, WATERMARK_COLUMN].map(|column| self.0.free_cells(column));
+        let Ok([stamps, watermarks]) = self.0.cells.get_disjoint_mut(free.clone()) else { return 0 };
+        let mut count = 0;
+        for ((stamp, watermark), row) in stamps.iter_mut().zip(watermarks).zip(rows) {
+            let Some((time, passed)) = times(row) else { break };
+            (*stamp, *watermark) = (time.nanos() as u64, passed.nanos() as u64);
+            count += 1;
+        }
+        free.into_iter().for_each(|cells| self.0.present[cells][..count].fill(true));
+        self.0.end_rows(count);
+        count
     }
 
     /// Forgets the fields set since the last row.

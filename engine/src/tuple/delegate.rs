@@ -4,6 +4,7 @@ use alloc::string::String;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::fmt;
+use core::ops::Range;
 
 use super::{Field, Type, Value};
 
@@ -26,16 +27,26 @@ impl fmt::Display for TooLong {
 
 impl core::error::Error for TooLong {}
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub ty: Type,
+    max_bytes: u32,
+    /// The column's first cell.
+    pub first: usize,
+}
+
 /// Allocated once. A text cell holds its offset in the low half and its length in the high half.
 #[derive(Clone, Debug)]
 pub(super) struct Delegate {
-    pub columns: Vec<(Type, usize)>,
+    pub columns: Vec<Layout>,
     pub capacity: usize,
-    /// Column after column, `capacity` cells each.
+    /// Column after column. Each has a spare cell, which is the open row's once it is full.
     pub cells: Vec<u64>,
     pub present: Vec<bool>,
     pub text: String,
     pub len: usize,
+    /// How many rows from the open one on [`Delegate::set_rows`] has written to.
+    set_ahead: usize,
     /// Where the open row's text starts.
     row_text_start: usize,
     /// Beyond this, a row of the longest texts might not fit.
@@ -45,13 +56,19 @@ pub(super) struct Delegate {
 impl Delegate {
     pub fn new(fields: &[Field], capacity: usize) -> Self {
         let (text_limit, longest_row) = text_room(fields, capacity);
+        let layout = |(index, field): (usize, &Field)| Layout {
+            ty: field.ty,
+            max_bytes: field.max_bytes.try_into().unwrap_or(u32::MAX),
+            first: index * (capacity + 1),
+        };
         Self {
-            columns: fields.iter().map(|field| (field.ty, field.max_bytes)).collect(),
+            columns: fields.iter().enumerate().map(layout).collect(),
             capacity,
-            cells: vec![0; fields.len() * capacity],
-            present: vec![false; fields.len() * capacity],
+            cells: vec![0; fields.len() * (capacity + 1)],
+            present: vec![false; fields.len() * (capacity + 1)],
             text: String::with_capacity(text_limit + longest_row),
             len: 0,
+            set_ahead: 0,
             row_text_start: 0,
             text_limit,
         }
@@ -59,7 +76,8 @@ impl Delegate {
 
     pub fn memory_bytes(fields: &[Field], capacity: usize) -> u64 {
         let (text_limit, longest_row) = text_room(fields, capacity);
-        (size_of::<Self>() + fields.len() * (capacity * 9 + 16) + text_limit + longest_row) as u64
+        let column = (capacity + 1) * 9 + size_of::<Layout>();
+        (size_of::<Self>() + fields.len() * column + text_limit + longest_row) as u64
     }
 
     #[inline]
@@ -70,27 +88,82 @@ impl Delegate {
     /// Writes a cell of the open row. A value of another type, or a float that is not finite, is null.
     #[inline(always)]
     pub fn set(&mut self, column: usize, value: Value<'_>) -> Result<(), TooLong> {
-        let Some(&(ty, max_bytes)) = self.columns.get(column) else { return Ok(()) };
-        let bits = match (value, ty) {
-            (Value::Bool(value), Type::Bool) => Some(value.into()),
-            (Value::Int(value), Type::Int) => Some(value as u64),
-            (Value::Int(value), Type::Float) => Some((value as f64).to_bits()),
-            (Value::Float(value), Type::Float) => value.is_finite().then_some(value.to_bits()),
-            (Value::Time(value), Type::Time) => Some(value.nanos() as u64),
-            (Value::Text(text), Type::Text) => Some(self.store_text(column, text, max_bytes)?),
-            _ => None,
+        let Some(&Layout { ty, max_bytes, first }) = self.columns.get(column) else {
+            return Ok(());
         };
-        self.set_bits(column, bits);
+        let bits = match (value, ty) {
+            (Value::Text(text), Type::Text) => Some(self.store_text(column, text, max_bytes as usize)?),
+            _ => number_bits(value, ty),
+        };
+        self.set_cell(first + self.len, bits);
         Ok(())
+    }
+
+    /// Like `set`, for the open row and those after it. It stops at the first that has no `value` or
+    /// no room, and says how many it set. [`Delegate::end_rows`] must follow.
+    #[inline(always)]
+    pub fn set_rows<'v, T>(
+        &mut self,
+        column: usize,
+        rows: impl Iterator<Item = T>,
+        mut value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        let Some(&Layout { ty, max_bytes, .. }) = self.columns.get(column) else { return 0 };
+        let (free, mut count) = (self.free_cells(column), 0);
+        let cells = self.cells[free.clone()].iter_mut().zip(&mut self.present[free]);
+        for ((cell, present), row) in cells.zip(rows) {
+            let bits = match (value(row), ty) {
+                (None, _) => break,
+                (Some(Value::Text(text)), Type::Text) => {
+                    // Within the limit, the row after these still has room for its longest texts.
+                    let fits = self.text.len() + text.len() <= self.text_limit;
+                    if !fits || text.len() > max_bytes as usize {
+                        break;
+                    }
+                    Some(push_text(&mut self.text, text))
+                }
+                (Some(value), _) => number_bits(value, ty),
+            };
+            (*cell, *present, count) = (bits.unwrap_or(0), bits.is_some(), count + 1);
+        }
+        self.set_ahead = self.set_ahead.max(count);
+        count
+    }
+
+    /// The column's cells from the open row on.
+    #[inline(always)]
+    pub fn free_cells(&self, column: usize) -> Range<usize> {
+        self.open_cell(column)..self.open_cell(column) + self.capacity - self.len
+    }
+
+    /// Ends the first `count` of the rows that were set ahead. The texts of the others lie between
+    /// theirs, and keep their room.
+    pub fn end_rows(&mut self, count: usize) {
+        let unwanted = count..core::mem::take(&mut self.set_ahead).max(count);
+        for column in (0..self.columns.len()).filter(|_| !unwanted.is_empty()) {
+            let free = self.free_cells(column);
+            self.present[free][unwanted.clone()].fill(false);
+        }
+        if count == 0 {
+            self.text.truncate(self.row_text_start);
+        }
+        (self.len, self.row_text_start) = (self.len + count, self.text.len());
     }
 
     #[inline(always)]
     pub fn set_bits(&mut self, column: usize, bits: Option<u64>) {
-        if self.len < self.capacity {
-            let cell = column * self.capacity + self.len;
-            self.cells[cell] = bits.unwrap_or(0);
-            self.present[cell] = bits.is_some();
-        }
+        self.set_cell(self.open_cell(column), bits);
+    }
+
+    #[inline(always)]
+    fn open_cell(&self, column: usize) -> usize {
+        column * (self.capacity + 1) + self.len
+    }
+
+    #[inline(always)]
+    fn set_cell(&mut self, cell: usize, bits: Option<u64>) {
+        let (stored, is_present) = (&mut self.cells[cell], &mut self.present[cell]);
+        (*stored, *is_present) = (bits.unwrap_or(0), bits.is_some());
     }
 
     #[inline]
@@ -101,9 +174,7 @@ impl Delegate {
         if text.len() > self.text.capacity() - self.text.len() {
             self.reclaim_overwritten_text(column);
         }
-        let cell = (text.len() as u64) << 32 | self.text.len() as u64;
-        self.text.push_str(text);
-        Ok(cell)
+        Ok(push_text(&mut self.text, text))
     }
 
     /// A record can set one field many times. Only its last text may keep its room.
@@ -113,8 +184,8 @@ impl Delegate {
         let (mut kept_until, mut done) = (self.row_text_start, None);
         loop {
             let next = (0..self.columns.len())
-                .filter(|column| self.columns[*column].0 == Type::Text)
-                .map(|column| column * self.capacity + self.len)
+                .filter(|column| self.columns[*column].ty == Type::Text)
+                .map(|column| self.open_cell(column))
                 .filter(|cell| self.present.get(*cell) == Some(&true))
                 .filter(|cell| self.cells[*cell] >> 32 != 0 && Some(*cell) != done)
                 .filter(|cell| self.cells[*cell] as u32 as usize >= kept_until)
@@ -122,8 +193,8 @@ impl Delegate {
             let Some(cell) = next else { return self.text.truncate(kept_until) };
             let gap = self.cells[cell] as u32 as usize - kept_until;
             self.text.drain(kept_until..kept_until + gap);
-            for column in (0..self.columns.len()).filter(|c| self.columns[*c].0 == Type::Text) {
-                let bits = &mut self.cells[column * self.capacity + self.len];
+            for column in (0..self.columns.len()).filter(|c| self.columns[*c].ty == Type::Text) {
+                let bits = &mut self.cells[self.columns[column].first + self.len];
                 if *bits >> 32 == 0 {
                     *bits = 0;
                 } else if *bits as u32 as usize >= kept_until + gap {
@@ -147,8 +218,8 @@ impl Delegate {
     }
 
     pub fn clear(&mut self) {
-        let used = (self.len + 1).min(self.capacity);
-        self.present.chunks_mut(self.capacity).for_each(|column| column[..used].fill(false));
+        let used = self.len + core::mem::take(&mut self.set_ahead);
+        self.present.chunks_mut(self.capacity + 1).for_each(|cells| cells[..=used].fill(false));
         self.text.clear();
         (self.len, self.row_text_start) = (0, 0);
     }
@@ -157,4 +228,24 @@ impl Delegate {
 pub(super) fn text_room(fields: &[Field], rows: usize) -> (usize, usize) {
     let usual_row: usize = fields.iter().map(|field| field.max_bytes.min(USUAL_TEXT_BYTES)).sum();
     (usual_row * (rows - 1), fields.iter().map(|field| field.max_bytes).sum())
+}
+
+#[inline(always)]
+fn number_bits(value: Value<'_>, ty: Type) -> Option<u64> {
+    match (value, ty) {
+        (Value::Bool(value), Type::Bool) => Some(value.into()),
+        (Value::Int(value), Type::Int) => Some(value as u64),
+        (Value::Int(value), Type::Float) => Some((value as f64).to_bits()),
+        (Value::Float(value), Type::Float) => value.is_finite().then_some(value.to_bits()),
+        (Value::Time(value), Type::Time) => Some(value.nanos() as u64),
+        _ => None,
+    }
+}
+
+/// Appends a text, and gives its cell.
+#[inline(always)]
+fn push_text(arena: &mut String, text: &str) -> u64 {
+    let cell = (text.len() as u64) << 32 | arena.len() as u64;
+    arena.push_str(text);
+    cell
 }

@@ -172,6 +172,7 @@ impl Grid {
         !self.in_months && self.zone.is_none()
     }
 
+    #[inline(never)]
     fn calendar_edge(&self, units: i64) -> i64 {
         let local = if self.in_months {
             let year = 1970 + units.div_euclid(12).clamp(-1000, 1000) as i32;
@@ -191,11 +192,16 @@ impl Grid {
     }
 
     /// The last window that has an edge `units` after its start at or before `at`.
-    #[inline]
+    #[inline(always)]
     fn last_with_edge_up_to(&self, at: i64, units: i64) -> i64 {
         if self.is_even() {
             return at.saturating_sub(self.origin).saturating_sub(units).div_euclid(self.slide);
         }
+        self.last_with_calendar_edge_up_to(at, units)
+    }
+
+    #[inline(never)]
+    fn last_with_calendar_edge_up_to(&self, at: i64, units: i64) -> i64 {
         let at = at.clamp(RANGE.start, RANGE.end);
         let local = self.zone.as_ref().map_or(at, |zone| {
             // In the repeated hour, the edges are those of its first run.

@@ -1,6 +1,7 @@
 //! A fixed number of equal nodes, linked into chains that know which of them are not yet saved.
 
 use alloc::vec::Vec;
+use core::hint::black_box;
 use core::num::NonZeroU32;
 use core::ops::{Index, IndexMut};
 
@@ -106,6 +107,13 @@ impl<T: Default> Pool<T> {
     #[inline(always)]
     pub fn words(&self, id: Id) -> &[u64] {
         &self.words[id.index() * self.width..][..self.width]
+    }
+
+    /// Starts to bring a node into the cache.
+    #[inline(always)]
+    pub fn preload(&self, id: Id) {
+        let words = self.words(id);
+        black_box((self.next(id), words.first().copied(), words.last().copied()));
     }
 
     /// The words, which the next save will include.

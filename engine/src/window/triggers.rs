@@ -11,7 +11,7 @@ use crate::keyed::KeyCodec;
 use crate::task::{Answer, Flow, Output, Site};
 use crate::time::Progress;
 use crate::tuple::{
-    AppendCollector, Chunk, FreshCollector, FreshOutputFactory, OperationOutputFactory,
+    AppendCollector, Chunk, FreshCollector, FreshOutputFactory, FreshRows, OperationOutputFactory,
     ProjectionFactory, TIME, TupleView,
 };
 use crate::{BuildError, Field, Time, Type, Value};
@@ -135,6 +135,25 @@ struct Pending {
     rows: core::ops::Range<usize>,
 }
 
+/// Takes a trigger's values in order: into the output, or into `cells` while they have to wait.
+struct OpenRow<'a> {
+    rows: FreshRows<'a>,
+    cells: &'a [Cell],
+    waiting: &'a mut [u64],
+    field: usize,
+}
+
+impl OpenRow<'_> {
+    #[inline(always)]
+    fn put(&mut self, value: Value<'_>) {
+        match self.cells.get(self.field) {
+            Some(cell) => cell.set(self.waiting, value),
+            None => self.rows.put(self.field, value),
+        }
+        self.field += 1;
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Triggers {
     plan: Arc<TriggerPlan>,
@@ -182,20 +201,24 @@ impl Triggers {
         let TriggerPlan { aggregates, codec, is_window, waiting: (_, cells), .. } = &*self.plan;
         let Trigger { key, start, end, accumulator, rows: scan } = trigger;
         self.fired += 1;
-        let (mut rows, mut field) = (self.collector.rows(), 0);
-        let mut put = |value: Value<'_>| {
-            match cells.get(field) {
-                Some(cell) => cell.set(&mut self.pending.words, value),
-                None => rows.put(field, value),
-            }
-            field += 1;
-        };
-        put(self.fired.into());
+        let (rows, waiting) = (self.collector.rows(), &mut self.pending.words[..]);
+        let mut row = OpenRow { rows, cells, waiting, field: 0 };
+        row.put(self.fired.into());
         if *is_window {
-            put(end.into());
+            row.put(end.into());
         }
-        codec.decode(key).for_each(&mut put);
-        self.reader.read(aggregates, accumulator, scan, out, put);
+        for value in codec.decode(key) {
+            row.put(value);
+        }
+        self.reader.read(
+            aggregates,
+            accumulator,
+            scan,
+            out,
+            #[inline(always)]
+            |value| row.put(value),
+        );
+        let mut rows = row.rows;
         if cells.is_empty() {
             rows.emit(start, self.watermark);
             self.is_full = rows.is_full();

@@ -6,15 +6,9 @@ use super::Column;
 use super::values::Printer;
 use crate::format::number;
 
-/// The columns and their header.
-pub fn columns(fields: &[Field]) -> (Vec<Column>, Vec<u8>) {
+pub fn columns(fields: &[Field]) -> Vec<Column> {
     let column = |field| Column { field, before: vec![b','; field.min(1)], ..Column::default() };
-    let columns: Vec<Column> = (0..fields.len()).map(column).collect();
-    let mut header = Vec::new();
-    let names = fields.iter().map(|field| Value::Text(&field.name));
-    write(columns.iter().zip(names), &mut Printer::default(), &mut header);
-    header.push(b'\n');
-    (columns, header)
+    (0..fields.len()).map(column).collect()
 }
 
 pub fn write<'a>(

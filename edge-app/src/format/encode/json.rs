@@ -3,14 +3,14 @@
 use tine_engine::{Field, Value};
 
 use super::Column;
-use super::values::{Printer, quoted};
+use super::values::{Printer, Snippet, quoted};
 
 pub fn columns(fields: &[Field]) -> Vec<Column> {
     let column = |(index, field): (usize, &Field)| {
         let mut before = if index == 0 { Vec::new() } else { vec![b','] };
         quoted(&field.name, &mut before);
         before.push(b':');
-        Column { field: index, before, ..Column::default() }
+        Column { field: index, snippet: Snippet::of(&before), before, ..Column::default() }
     };
     fields.iter().enumerate().map(column).collect()
 }
@@ -22,7 +22,10 @@ pub fn write<'a>(
 ) {
     out.push(b'{');
     for (column, value) in values {
-        out.extend_from_slice(&column.before);
+        match &column.snippet {
+            Some(snippet) => snippet.append_to(out),
+            None => out.extend_from_slice(&column.before),
+        }
         match value {
             Value::Null => out.extend_from_slice(b"null"),
             Value::Text(text) => quoted(text, out),

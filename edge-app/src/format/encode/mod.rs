@@ -3,6 +3,7 @@
 mod csv;
 mod json;
 mod line;
+mod numeral;
 mod table;
 mod values;
 
@@ -10,8 +11,8 @@ use tine_engine::sink::{Encoder, SinkPlan};
 use tine_engine::{BuildError, Field, RowId, Schema, Tuple, Type, Value};
 
 use crate::config::{ConfigError, Key, Section, Setting, Shape};
-use values::Printer;
 pub use values::quoted as write_json_string;
+use values::{Printer, Snippet};
 
 /// The keys that [`Encoding::from_section`] reads.
 pub const KEYS: &[Key] = &[
@@ -91,10 +92,10 @@ impl Encoding {
             }
             fields.push(Field::text(name, RowId::MAX_TEXT_BYTES));
         }
-        let (columns, header) = match self.format {
-            OutputFormat::Json => (json::columns(&fields), Vec::new()),
+        let columns = match self.format {
+            OutputFormat::Json => json::columns(&fields),
             OutputFormat::Csv => csv::columns(&fields),
-            OutputFormat::Line => (line::columns(self, input, &fields)?, Vec::new()),
+            OutputFormat::Line => line::columns(self, input, &fields)?,
             OutputFormat::Table => table::columns(&fields),
         };
         // No escape is longer than `\u001b`, and no other value than a time in quotes.
@@ -105,13 +106,26 @@ impl Encoding {
             columns.iter().map(|column| column.before.len() + column.width + 2).sum();
         Ok(RowEncoder {
             format: self.format,
+            // The rest is for a line's stamp, or for the padding of a `Snippet`.
             record_bytes: values + around + 32,
             layout: self.layout(&fields),
             id_index: self.id_field.as_ref().map(|_| input.fields().len()),
+            header: self.header(&columns, &fields),
             columns,
-            header,
             printer: Printer::default(),
         })
+    }
+
+    fn header(&self, columns: &[Column], fields: &[Field]) -> Vec<u8> {
+        let names = columns.iter().zip(fields.iter().map(|field| Value::Text(&field.name)));
+        let (printer, mut header) = (&mut Printer::default(), Vec::new());
+        match self.format {
+            OutputFormat::Json | OutputFormat::Line => return header,
+            OutputFormat::Csv => csv::write(names, printer, &mut header),
+            OutputFormat::Table => table::write(names, printer, &mut header),
+        }
+        header.push(b'\n');
+        header
     }
 
     /// A JSON or line-protocol record names its own fields. The others depend on their header.
@@ -131,6 +145,8 @@ struct Column {
     field: usize,
     /// What is written before it.
     before: Vec<u8>,
+    /// In JSON: the same, if it is short.
+    snippet: Option<Snippet>,
     /// In a table: its width, and whether it stands at the right.
     width: usize,
     is_number: bool,
@@ -179,16 +195,7 @@ impl Encoder for RowEncoder {
         let mut room = [0; RowId::MAX_TEXT_BYTES];
         let id = self.id_index.map(|_| values::print_into(&mut room, format_args!("{id}")));
         let Self { columns, printer, id_index, .. } = self;
-        let values = columns.iter().map(|column| {
-            (
-                column,
-                if Some(column.field) == *id_index {
-                    Value::from(id)
-                } else {
-                    row.get(column.field)
-                },
-            )
-        });
+        let values = Values { columns: columns.iter(), row, id: id_index.zip(id) };
         match self.format {
             OutputFormat::Json => json::write(values, printer, out),
             OutputFormat::Csv => csv::write(values, printer, out),
@@ -197,5 +204,26 @@ impl Encoder for RowEncoder {
         }
         out.push(b'\n');
         Ok(())
+    }
+}
+
+/// A row's values in the order of the columns. As a closure it would be a call for each.
+struct Values<'a> {
+    columns: std::slice::Iter<'a, Column>,
+    row: Tuple<'a>,
+    /// The id's field, and its text.
+    id: Option<(usize, &'a str)>,
+}
+
+impl<'a> Iterator for Values<'a> {
+    type Item = (&'a Column, Value<'a>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let column = self.columns.next()?;
+        match self.id {
+            Some((field, id)) if field == column.field => Some((column, Value::Text(id))),
+            _ => Some((column, self.row.get(column.field))),
+        }
     }
 }

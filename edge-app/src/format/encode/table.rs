@@ -7,8 +7,7 @@ use tine_engine::{Field, Type, Value};
 use super::Column;
 use super::values::{Printer, escape, print_into};
 
-/// The columns and their header.
-pub fn columns(fields: &[Field]) -> (Vec<Column>, Vec<u8>) {
+pub fn columns(fields: &[Field]) -> Vec<Column> {
     let column = |(index, field): (usize, &Field)| {
         let usual_width = match field.ty {
             Type::Bool => 5,
@@ -21,15 +20,10 @@ pub fn columns(fields: &[Field]) -> (Vec<Column>, Vec<u8>) {
             before: if index == 0 { Vec::new() } else { b"  ".into() },
             width: field.name.chars().count().max(usual_width),
             is_number: matches!(field.ty, Type::Int | Type::Float),
-            is_tag: false,
+            ..Column::default()
         }
     };
-    let columns: Vec<Column> = fields.iter().enumerate().map(column).collect();
-    let mut header = Vec::new();
-    let names = fields.iter().map(|field| Value::Text(&field.name));
-    write(columns.iter().zip(names), &mut Printer::default(), &mut header);
-    header.push(b'\n');
-    (columns, header)
+    fields.iter().enumerate().map(column).collect()
 }
 
 pub fn write<'a>(

@@ -5,18 +5,37 @@ use std::io::Write;
 
 use tine_engine::{Time, Value};
 
-/// Remembers the last two times, because neighbouring rows mostly share their window's bounds.
-#[derive(Clone, Debug, Default)]
-pub struct Printer {
-    times: [Option<PrintedTime>; 2],
-    oldest: usize,
+use super::numeral;
+
+/// A prime, so that bounds a whole period apart each get a place of their own.
+const REMEMBERED_TIMES: u64 = 31;
+
+/// A few bytes, with room after them so that they are copied in a fixed size and with no call.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Snippet {
+    bytes: [u8; 31],
+    length: u8,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct PrintedTime {
-    time: Time,
-    text: [u8; 30],
-    length: usize,
+impl Snippet {
+    pub fn of(text: &[u8]) -> Option<Self> {
+        let mut snippet = Self { length: text.len() as u8, ..Self::default() };
+        snippet.bytes.get_mut(..text.len())?.copy_from_slice(text);
+        Some(snippet)
+    }
+
+    #[inline(always)]
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        let end = out.len() + usize::from(self.length);
+        out.extend_from_slice(&self.bytes);
+        out.truncate(end);
+    }
+}
+
+/// Remembers recent times, because rows mostly share their windows' bounds.
+#[derive(Clone, Debug, Default)]
+pub struct Printer {
+    times: [(Time, Snippet); REMEMBERED_TIMES as usize],
 }
 
 impl Printer {
@@ -25,34 +44,34 @@ impl Printer {
     pub fn plain(&mut self, value: Value<'_>, out: &mut Vec<u8>) {
         match value {
             Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-            Value::Int(value) => {
-                out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes())
-            }
-            Value::Float(value) => {
-                out.extend_from_slice(zmij::Buffer::new().format(value).as_bytes())
-            }
+            Value::Int(value) => numeral::int(value, out),
+            Value::Float(value) => numeral::float(value, out),
             Value::Text(text) => out.extend_from_slice(text.as_bytes()),
             Value::Time(time) => self.time(time, out),
             _ => {}
         }
     }
 
+    #[inline(always)]
     pub fn quoted_time(&mut self, time: Time, out: &mut Vec<u8>) {
         out.push(b'"');
         self.time(time, out);
         out.push(b'"');
     }
 
+    #[inline(always)]
     fn time(&mut self, time: Time, out: &mut Vec<u8>) {
-        if let Some(known) = self.times.iter().flatten().find(|known| known.time == time) {
-            return out.extend_from_slice(&known.text[..known.length]);
+        let (known, text) = &mut self.times[(time.nanos() as u64 % REMEMBERED_TIMES) as usize];
+        if *known != time || text.length == 0 {
+            (*known, *text) = (time, printed(time));
         }
-        let mut text = [0; 30];
-        let length = time.rfc3339(&mut text).len();
-        out.extend_from_slice(&text[..length]);
-        self.times[self.oldest] = Some(PrintedTime { time, text, length });
-        self.oldest ^= 1;
+        text.append_to(out);
     }
+}
+
+#[inline(never)]
+fn printed(time: Time) -> Snippet {
+    Snippet::of(time.rfc3339(&mut [0; 30]).as_bytes()).unwrap_or_default()
 }
 
 /// The text, or nothing if it does not fit.
@@ -68,7 +87,7 @@ pub fn print_into<'a>(room: &'a mut [u8], text: Arguments<'_>) -> &'a str {
 pub fn escape(text: &str, specials: &[u8], out: &mut Vec<u8>) {
     let is_plain =
         |byte: u8| (b' '..=b'~').contains(&byte) && specials.iter().all(|special| *special != byte);
-    if text.bytes().all(is_plain) {
+    if text.bytes().fold(true, |so_far, byte| so_far & is_plain(byte)) {
         out.extend_from_slice(text.as_bytes());
     } else {
         escape_each(text, specials, out);

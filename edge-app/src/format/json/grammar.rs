@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use crate::format::cell::{Cell, Token};
 use crate::format::charset::Escapes;
 use crate::format::number;
-use crate::format::scan::{above, below, byte, equal, find, repeated, skip};
+use crate::format::scan::{Ahead, ahead, below, byte, equal, find, first, repeated, skip, word};
 
 pub const MAX_DEPTH: usize = 128;
 
@@ -60,58 +60,93 @@ fn expect(bytes: &[u8], at: usize, wanted: u8, due: Due) -> Parsed {
     if byte(bytes, at) == wanted { Ok(at + 1) } else { Err(Flaw { at, due }) }
 }
 
-/// Reads any value, `depth` levels down.
+/// Reads any value into `cell`, `depth` levels down.
 #[inline(always)]
-pub fn value(bytes: &[u8], at: usize, depth: usize) -> Parsed<(Cell, usize)> {
-    match byte(bytes, at) {
-        b'"' => {
-            let (escapes, end) = string(bytes, at + 1)?;
-            Ok((Cell::new(Token::Text(escapes), at + 1..end - 1), end))
+pub fn value(bytes: &[u8], at: usize, depth: usize, cell: &mut Cell) -> Parsed {
+    if let Some(ahead) = ahead(bytes, at) {
+        if ahead[0] == b'"' {
+            return text(bytes, at, cell);
         }
-        b'-' | b'0'..=b'9' => match number::strict(bytes, at, b'.') {
-            Ok((token, end)) => Ok((Cell::new(token, at..end), end)),
-            Err(at) => Err(Flaw { at, due: Due::Digit }),
-        },
-        _ => other(bytes, at, depth).map(|(token, end)| (Cell::new(token, at..end), end)),
+        if let Some((token, length)) = number::usual(ahead, b'.') {
+            *cell = Cell::new(token, at..at + length);
+            return Ok(at + length);
+        }
     }
+    unusual_value(bytes, at, depth, cell)
+}
+
+#[inline(always)]
+fn text(bytes: &[u8], at: usize, cell: &mut Cell) -> Parsed {
+    let (escapes, end) = string(bytes, at + 1)?;
+    *cell = Cell::new(Token::Text(escapes), at + 1..end - 1);
+    Ok(end)
+}
+
+#[inline(never)]
+fn unusual_value(bytes: &[u8], at: usize, depth: usize, cell: &mut Cell) -> Parsed {
+    let (token, end) = match byte(bytes, at) {
+        b'"' => return text(bytes, at, cell),
+        b'-' | b'0'..=b'9' => {
+            number::strict(bytes, at, b'.').map_err(|at| Flaw { at, due: Due::Digit })?
+        }
+        b'{' | b'[' => (Token::Nested, pass_over_unusual(bytes, at, depth)?),
+        _ => keyword(bytes, at)?,
+    };
+    *cell = Cell::new(token, at..end);
+    Ok(end)
 }
 
 /// Checks any value without reading it.
 #[inline(always)]
 pub fn pass_over(bytes: &[u8], at: usize, depth: usize) -> Parsed {
-    let digits_end = |at| find(bytes, at, |word| above(word ^ repeated(b'0'), 9));
-    let is_word = |text: &[u8]| bytes.get(at..at + text.len()) == Some(text);
-    match byte(bytes, at) {
-        b'"' => return string(bytes, at + 1).map(|(_, end)| end),
-        b't' if is_word(b"true") => return Ok(at + 4),
-        b'f' if is_word(b"false") => return Ok(at + 5),
-        lead if matches!(byte(bytes, at + usize::from(lead == b'-')), b'1'..=b'9') => {
-            let mut end = digits_end(at + 1);
-            if byte(bytes, end) == b'.' && byte(bytes, end + 1).is_ascii_digit() {
-                end = digits_end(end + 2);
+    if let Some(ahead) = ahead(bytes, at) {
+        if ahead[0] == b'"' {
+            return string(bytes, at + 1).map(|(_, end)| end);
+        } else if ahead[0] <= b'9' {
+            if let Some(short) = number::Short::find(ahead, b'.') {
+                return Ok(at + short.length());
             }
-            if matches!(byte(bytes, end), b',' | b'}' | b']') {
-                return Ok(end);
-            }
+        } else if let Some((_, length)) = boolean(ahead) {
+            return Ok(at + length);
         }
-        _ => {}
     }
-    pass_over_other(bytes, at, depth)
+    pass_over_unusual(bytes, at, depth)
 }
 
 #[inline(never)]
-fn pass_over_other(bytes: &[u8], at: usize, depth: usize) -> Parsed {
+fn pass_over_unusual(bytes: &[u8], at: usize, depth: usize) -> Parsed {
     match byte(bytes, at) {
         b'{' => members(bytes, at, depth, |_, at| pass_over(bytes, at, depth + 1)),
         b'[' => elements(bytes, at, depth, |_, at| pass_over(bytes, at, depth + 1)),
-        _ => value(bytes, at, depth).map(|(_, end)| end),
+        _ => unusual_value(bytes, at, depth, &mut Cell::default()),
     }
 }
 
-#[inline(never)]
-fn other(bytes: &[u8], at: usize, depth: usize) -> Parsed<(Token, usize)> {
+/// `true` or `false`, and its length.
+#[inline(always)]
+pub fn boolean(ahead: &Ahead) -> Option<(Token, usize)> {
+    let is_true = ahead[0] == b't';
+    let (wanted, length) = if is_true { (b"true\0\0\0\0", 4) } else { (b"false\0\0\0", 5) };
+    let is_there = (word(ahead, 0) ^ u64::from_le_bytes(*wanted)) << (64 - 8 * length) == 0;
+    is_there.then_some((Token::Bool(is_true), length))
+}
+
+/// A text with no escapes that ends among the bytes ahead, and its length with the quotes.
+#[inline(always)]
+pub fn short_text(ahead: &Ahead) -> Option<(Token, usize)> {
+    let mut at = 1;
+    let mut marks = unplain(word(ahead, at));
+    while marks == 0 && at + 16 <= ahead.len() {
+        at += 8;
+        marks = unplain(word(ahead, at));
+    }
+    let end = at + first(marks);
+    let is_text = ahead[0] == b'"' && marks != 0 && byte(ahead, end) == b'"';
+    is_text.then_some((Token::Text(Escapes::None), end + 1))
+}
+
+fn keyword(bytes: &[u8], at: usize) -> Parsed<(Token, usize)> {
     let (word, token): (&[u8], _) = match (byte(bytes, at), byte(bytes, at + 1)) {
-        (b'{' | b'[', _) => return Ok((Token::Nested, pass_over_other(bytes, at, depth)?)),
         (b't', _) => (b"true", Token::Bool(true)),
         (b'f', _) => (b"false", Token::Bool(false)),
         // Python and many a firmware write these for a reading that they lack.
@@ -138,8 +173,14 @@ pub fn string(bytes: &[u8], at: usize) -> Parsed<(Escapes, usize)> {
 
 #[inline(always)]
 fn plain_end(bytes: &[u8], at: usize) -> usize {
+    find(bytes, at, unplain)
+}
+
+/// Marks quotes, backslashes and control characters.
+#[inline(always)]
+fn unplain(word: u64) -> u64 {
     // Flipping this bit puts the quote just above the control characters.
-    find(bytes, at, |word| below(word ^ repeated(0x02), 0x21) | equal(word, b'\\'))
+    below(word ^ repeated(0x02), 0x21) | equal(word, b'\\')
 }
 
 #[inline(never)]

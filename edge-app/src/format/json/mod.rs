@@ -5,8 +5,10 @@ mod frame;
 mod grammar;
 mod names;
 mod path;
+mod run;
 mod senml;
 mod shape;
+mod sweep;
 mod tree;
 
 use tine_engine::Reason;
@@ -26,16 +28,21 @@ use extract::Extractor;
 use frame::Framer;
 use grammar::space;
 use names::Names;
+use run::{MAX_RECORDS, Run};
 use shape::Shape;
 use tree::Tree;
 
 pub const MEMORY_BYTES: usize = 2 * Shape::MEMORY_BYTES;
+pub const BYTES_PER_PATH: usize = MAX_RECORDS * size_of::<Cell>();
 
 pub struct JsonReader {
     framer: Framer,
     message: Extractor,
     rows: Option<Rows>,
+    run: Run,
+    /// `width` of them for each record of a run.
     cells: Vec<Cell>,
+    width: usize,
     names: Names,
     pub unmatched: Unmatched,
 }
@@ -101,12 +108,15 @@ impl JsonReader {
             Unmatched::new(node, decoding.paths().map(|path| (cell_of(path), path.into())));
         let writer = RowWriter::new(decoding, cell_of);
         let extractor = |tree| Extractor::new(tree, decoding.text_bytes());
+        let width = message.cells.len() + element.cells.len();
         let reader = Self {
             framer: Framer {
                 framing: Framing::new(decoding),
                 wants_object: message.wants_object(),
             },
-            cells: vec![Cell::default(); message.cells.len() + element.cells.len()],
+            run: Run::new(),
+            cells: vec![Cell::default(); MAX_RECORDS * width],
+            width,
             message: extractor(message),
             rows: array.map(|(path, cell)| Rows {
                 path,
@@ -134,6 +144,8 @@ impl JsonReader {
         loop {
             if self.rows.is_some() {
                 self.read_elements(writer, pass)?;
+            } else if self.message.is_steady() && !self.framer.framing.has_prefix() {
+                while self.read_run(writer, pass)? {}
             }
             let Self { framer, message, cells, .. } = self;
             let (start, end) = framer.next(
@@ -146,14 +158,48 @@ impl JsonReader {
                 continue;
             }
             let bytes = &pass.input[start..];
-            self.observe(bytes, 0);
+            self.observe(0, bytes, 0);
             writer.write_last(Record { cells: &self.cells, bytes, start, end }, pass)?;
         }
     }
 
+    /// Takes the lines ahead that are one record of the known shape each. Says whether to go on so.
+    #[inline(never)]
+    fn read_run<O: Output>(
+        &mut self,
+        writer: &mut RowWriter,
+        pass: &mut Pass<'_, O>,
+    ) -> Result<bool, Stop> {
+        let (base, bytes) = (pass.at, &pass.input[pass.at..]);
+        if !self.run.find(bytes, pass.out.room(), self.framer.framing.max_record) {
+            return Ok(false);
+        }
+        let (mut ends, width) = ([0; MAX_RECORDS], self.width);
+        let ends = &mut ends[..self.run.starts().len()];
+        ends.copy_from_slice(self.run.starts());
+        let count = self.message.extract_by_shape(bytes, ends, (&mut self.cells, width));
+        let ends = &ends[..self.run.filled(bytes, &ends[..count])];
+        let mut taken = 0;
+        if !self.unmatched.is_waiting() && pass.out.has_room() {
+            taken = writer.write_plain_rows(&self.cells[..ends.len() * width], width, bytes, pass);
+            ends[..taken].last().into_iter().for_each(|end| pass.take(base + *end as usize));
+        }
+        let mut written = Ok(());
+        while taken < ends.len() && written.is_ok() && pass.out.has_room() {
+            let (start, end) = (self.run.starts()[taken] as usize, base + ends[taken] as usize);
+            self.observe(taken * width, bytes, start);
+            let cells = &self.cells[taken * width..][..width];
+            written = writer.write_last(Record { cells, bytes, start: base + start, end }, pass);
+            taken += usize::from(written.is_ok());
+        }
+        let is_all = self.run.conclude(taken);
+        written.map(|()| is_all)
+    }
+
+    /// The record's cells start at `first`, and its text at `at`.
     #[inline(always)]
-    fn observe(&mut self, bytes: &[u8], at: usize) {
-        if self.unmatched.observe(&self.cells) {
+    fn observe(&mut self, first: usize, bytes: &[u8], at: usize) {
+        if self.unmatched.observe(&self.cells[first..]) {
             self.names.visit(bytes, at, &mut |name, _| self.unmatched.note(name));
         }
     }
@@ -204,7 +250,7 @@ impl JsonReader {
                 );
                 pass.reject(Reason::Malformed, &cause, start, stop);
             } else {
-                self.observe(bytes, open.next);
+                self.observe(0, bytes, open.next);
                 writer.write(&Record { cells: &self.cells, bytes, start, end: stop }, pass)?;
             }
             let open = open.advance(if end == array_end { open.length } else { end }, pass);

@@ -57,7 +57,11 @@ impl Names {
                 let is_named = fits && write!(self.path, "[{index}]").is_ok();
                 enter(self, is_named, at)
             })?),
-            _ => value(bytes, at, depth)?,
+            _ => {
+                let mut cell = Cell::default();
+                let end = value(bytes, at, depth, &mut cell)?;
+                (cell, end)
+            }
         };
         if length > 0 {
             found(&self.path, cell);

@@ -49,7 +49,8 @@ impl Labels {
         let mut fault = None;
         // The pack has been checked, so the walk reaches its end.
         let _ = members(bytes, at, 0, |key, at| {
-            let (cell, end) = value(bytes, at, 0)?;
+            let mut cell = Cell::default();
+            let end = value(bytes, at, 0, &mut cell)?;
             fault = self.take(key.raw(bytes), cell).err().or(fault);
             Ok(end)
         });

@@ -3,9 +3,9 @@
 
 use std::ops::Range;
 
-use super::grammar::{pass_over, value};
-use super::tree::Walk;
-use crate::format::scan::word;
+use super::grammar::{Parsed, pass_over, value};
+use super::sweep::Sweep;
+use crate::format::cell::Cell;
 
 const MAX_STEPS: usize = 128;
 const MAX_LITERAL_BYTES: usize = 2048;
@@ -19,28 +19,20 @@ pub enum Target {
     Node(u16),
 }
 
-/// The bytes before a value, or after the last.
-#[derive(Clone, Copy, Default)]
-struct Literal {
-    lead: u64,
-    /// Which bytes of `lead` count.
-    mask: u64,
-    /// The last eight bytes of a literal that is longer than that.
-    tail: u64,
-    start: u16,
-    length: u16,
+/// Some of the shape's literal bytes, and the value after them, if there is one.
+#[derive(Clone)]
+struct Step {
+    literal: Range<u16>,
+    target: Option<Target>,
+    depth: u8,
+    sweep: Option<Sweep>,
 }
 
-#[derive(Clone, Copy)]
-struct Step {
-    before: Literal,
-    target: Target,
-    depth: u8,
-}
+/// Reads the value of a [`Target::Node`], at a place and a depth, into a record's cells.
+type ReadNode<'a> = &'a mut dyn FnMut(u16, usize, usize, &mut [Cell]) -> Parsed;
 
 pub struct Shape {
     steps: Vec<Step>,
-    after: Literal,
     literals: Vec<u8>,
     /// How far the record that is being learnt has come, unless it is too large to learn.
     learnt: Option<usize>,
@@ -53,7 +45,6 @@ impl Shape {
     pub fn new() -> Self {
         Self {
             steps: Vec::with_capacity(MAX_STEPS),
-            after: Literal::default(),
             literals: Vec::with_capacity(MAX_LITERAL_BYTES),
             learnt: None,
             is_known: false,
@@ -69,62 +60,99 @@ impl Shape {
 
     #[inline(never)]
     pub fn learn(&mut self, bytes: &[u8], value: Range<usize>, target: Target, depth: usize) {
-        let before = self.literal(bytes, value.start).filter(|_| self.steps.len() < MAX_STEPS);
-        self.steps.extend(before.map(|before| Step { before, target, depth: depth as u8 }));
-        self.learnt = before.map(|_| value.end);
+        self.add_step(bytes, value, Some(target), depth as u8);
     }
 
     /// The record was sound, and ends at `end`.
     pub fn complete(&mut self, bytes: &[u8], end: usize) {
-        if let Some(after) = self.literal(bytes, end) {
-            (self.after, self.is_known) = (after, true);
-        }
+        self.add_step(bytes, end..end, None, 0);
+        self.is_known = self.learnt.is_some();
     }
 
-    fn literal(&mut self, bytes: &[u8], end: usize) -> Option<Literal> {
-        let (text, start) = (&bytes[self.learnt?..end], self.literals.len());
-        if start + text.len() > MAX_LITERAL_BYTES {
-            return None;
+    fn add_step(&mut self, bytes: &[u8], value: Range<usize>, target: Option<Target>, depth: u8) {
+        let Some(learnt) = self.learnt.take() else { return };
+        let (text, start) = (&bytes[learnt..value.start], self.literals.len());
+        if start + text.len() > MAX_LITERAL_BYTES || self.steps.len() == MAX_STEPS {
+            return;
         }
+        self.learnt = Some(value.end);
         self.literals.extend_from_slice(text);
-        Some(Literal {
-            lead: word(text, 0),
-            mask: u64::MAX.unbounded_shr(64 - 8 * text.len().min(8) as u32),
-            tail: word(text, text.len().saturating_sub(8)),
-            start: start as u16,
-            length: text.len() as u16,
-        })
+        let sweep = match target {
+            Some(Target::Node(_)) => None,
+            _ => Sweep::fit_for(text, &bytes[value]),
+        };
+        let literal = start as u16..self.literals.len() as u16;
+        self.steps.push(Step { literal, target, depth, sweep });
     }
 
-    /// Reads the record at `at` and gives its end, if it has this shape.
-    #[inline(always)]
-    pub fn read(&self, walk: &mut Walk<'_>, mut at: usize) -> Option<usize> {
-        if !self.is_known {
-            return None;
-        }
-        let bytes = walk.bytes;
+    /// Whether each record of this shape sets the cell.
+    pub fn sets(&self, cell: usize) -> bool {
+        let sets =
+            |step: &Step| matches!(step.target, Some(Target::Cell(it)) if cell == it as usize);
+        self.steps.iter().any(sets)
+    }
+
+    /// Reads the records that start at `places`, up to the first of another shape, and says how
+    /// many those are. Their places become their ends. Each has `width` of the cells.
+    ///
+    /// It takes one step in all the records before the next, which keeps the step in registers.
+    pub fn read(
+        &self,
+        bytes: &[u8],
+        places: &mut [u32],
+        (cells, width): (&mut [Cell], usize),
+        read_node: ReadNode<'_>,
+    ) -> usize {
+        let mut count = if self.is_known { places.len() } else { 0 };
         for step in &self.steps {
-            at = self.pass(&step.before, bytes, at)?;
-            let depth = step.depth.into();
-            match step.target {
-                Target::Nothing => at = pass_over(bytes, at, depth).ok()?,
-                Target::Cell(cell) => {
-                    (walk.cells[usize::from(cell)], at) = value(bytes, at, depth).ok()?
+            let literal = &self.literals[step.literal.start.into()..step.literal.end.into()];
+            let mut record = 0;
+            while record < count {
+                if let Some(sweep) = step.sweep.filter(|_| record + 1 < count) {
+                    let kept = match step.target {
+                        Some(Target::Cell(cell)) => cells.get_mut(record * width + cell as usize..),
+                        _ => None,
+                    };
+                    record += sweep.run(literal, bytes, &mut places[record..count], kept, width);
+                    if record == count {
+                        break;
+                    }
                 }
-                Target::Node(node) => at = walk.read_apart(Some(node.into()), at, depth).ok()?,
+                let (at, own) = (places[record] as usize, &mut cells[record * width..]);
+                match step.take(literal, bytes, at, own, read_node) {
+                    Some(end) => (places[record], record) = (end as u32, record + 1),
+                    None => count = record,
+                }
+            }
+            if count == 0 {
+                break;
             }
         }
-        self.pass(&self.after, bytes, at)
+        count
     }
+}
 
+impl Step {
+    /// Reads any value in one record, and gives its end.
     #[inline(always)]
-    fn pass(&self, literal: &Literal, bytes: &[u8], at: usize) -> Option<usize> {
-        let (start, length) = (usize::from(literal.start), usize::from(literal.length));
-        let end = at + length;
-        // No literal holds a zero, so none matches beyond the end of the bytes.
-        let is_there = word(bytes, at) & literal.mask == literal.lead
-            && (length <= 8 || word(bytes, end - 8) == literal.tail)
-            && (length <= 16 || bytes[at..end] == self.literals[start..start + length]);
-        is_there.then_some(end)
+    fn take(
+        &self,
+        literal: &[u8],
+        bytes: &[u8],
+        at: usize,
+        cells: &mut [Cell],
+        read_node: ReadNode<'_>,
+    ) -> Option<usize> {
+        if !bytes.get(at..)?.starts_with(literal) {
+            return None;
+        }
+        let (at, depth) = (at + literal.len(), self.depth.into());
+        match self.target {
+            None => Ok(at),
+            Some(Target::Nothing) => pass_over(bytes, at, depth),
+            Some(Target::Cell(cell)) => value(bytes, at, depth, &mut cells[usize::from(cell)]),
+            Some(Target::Node(node)) => read_node(node, at, depth, cells),
+        }
+        .ok()
     }
 }

@@ -71,11 +71,14 @@ impl Node {
     fn key(&self, bytes: &[u8], start: usize, end: usize) -> Option<usize> {
         let length = end - start;
         let lead = word(bytes, start) & u64::MAX.unbounded_shr(64 - 8 * length.min(8) as u32);
-        let is_it = |branch: &&Branch| {
-            (branch.lead == lead) & (branch.name.len() == length)
+        for branch in &self.keys {
+            if (branch.lead == lead) & (branch.name.len() == length)
                 && (length <= 8 || *branch.name == bytes[start..end])
-        };
-        self.keys.iter().find(is_it).map(|branch| branch.node)
+            {
+                return Some(branch.node);
+            }
+        }
+        None
     }
 
     fn index(&self, wanted: usize) -> Option<usize> {
@@ -107,9 +110,7 @@ impl Walk<'_> {
         let (target, end) = match node.map(|node| (node, self.tree.nodes[node].leaf())) {
             None => (Target::Nothing, pass_over(self.bytes, at, depth)?),
             Some((_, Some(cell))) => {
-                let end;
-                (self.cells[cell], end) = value(self.bytes, at, depth)?;
-                (Target::Cell(cell as u16), end)
+                (Target::Cell(cell as u16), value(self.bytes, at, depth, &mut self.cells[cell])?)
             }
             Some((node, None)) => return self.descend(node, at, depth),
         };
@@ -132,7 +133,7 @@ impl Walk<'_> {
             return Ok(end);
         }
         if let Some(cell) = node.cell {
-            self.cells[cell] = value(bytes, at, depth)?.0;
+            value(bytes, at, depth, &mut self.cells[cell])?;
         }
         match byte(bytes, at) {
             b'{' => members(

@@ -84,9 +84,7 @@ impl Coercer {
     /// A text that is not null, and is UTF-8 as it stands.
     #[inline(always)]
     pub fn plain_text<'a>(&self, raw: &'a [u8]) -> Option<&'a str> {
-        str::from_utf8(raw)
-            .ok()
-            .filter(|text| !text.is_empty() && self.charset != Charset::Windows1252)
+        charset::utf8(raw).filter(|text| !text.is_empty() && self.charset != Charset::Windows1252)
     }
 
     /// The cell's text without escapes and outer spaces, unless it stands for null.

@@ -2,6 +2,7 @@
 
 mod coerce;
 mod marks;
+mod plain;
 
 use std::fmt::{self, Display};
 
@@ -13,7 +14,6 @@ pub use marks::{Mark, evidence};
 
 use super::cell::{Cell, Record, Token};
 use super::charset::Escapes;
-use super::number;
 use super::pass::{Pass, Stop};
 use super::stamp::{LocalTime, Reading, TimeFormat, Unfit};
 use super::{Decoding, FieldRule, Meta, Origin, Output};
@@ -111,39 +111,6 @@ impl RowWriter {
         Ok(())
     }
 
-    /// Sets a field whose cell is just what one would expect, which nearly all are.
-    #[inline(always)]
-    fn set_directly(&self, field: usize, record: &Record<'_>, out: &mut impl Output) -> bool {
-        let Column { cell, direct, is_required } = self.columns[field];
-        let (Some(cell), Some(ty)) = (record.cells.get(cell), direct) else { return false };
-        let token = match (cell.token, ty) {
-            (Token::Text(Escapes::None), Type::Text) => {
-                let text = self.coercer.plain_text(cell.raw(record.bytes));
-                return text.is_some_and(|text| out.set(field, Value::Text(text)).is_ok());
-            }
-            (Token::Text(Escapes::None), Type::Int | Type::Float) => self.number(cell, record),
-            (token, _) => token,
-        };
-        match (token, ty) {
-            (Token::Float(value), Type::Float) if value.is_finite() => out.set(field, value.into()),
-            (Token::Int(value), Type::Float) => out.set(field, Value::Float(value as f64)),
-            (Token::Int(value), Type::Int) => out.set(field, value.into()),
-            (Token::Bool(value), Type::Bool) => out.set(field, value.into()),
-            (Token::Absent | Token::Null, _) => return !is_required,
-            _ => return false,
-        }
-        .is_ok()
-    }
-
-    /// The number that a text plainly is, or else the text.
-    #[inline(always)]
-    fn number(&self, cell: &Cell, record: &Record<'_>) -> Token {
-        match number::strict(record.bytes, cell.start as usize, self.coercer.mark.byte()) {
-            Ok((number, end)) if end == cell.end as usize => number,
-            _ => cell.token,
-        }
-    }
-
     /// Sets any field, or rejects the row and says so.
     #[inline(never)]
     fn set<O: Output>(
@@ -214,12 +181,7 @@ impl RowWriter {
                 return Ok(own?.or(pass.envelope.stamp));
             }
             [only] => {
-                let cell = &record.cells[only];
-                let is_text = cell.token == Token::Text(Escapes::None);
-                if let Token::Int(count) =
-                    if is_text { self.number(cell, record) } else { cell.token }
-                    && let Some(time) = self.time_format.whole_epoch(count)
-                {
+                if let Some(time) = self.plain_epoch(&record.cells[only], record.bytes) {
                     return Ok(Some(time));
                 }
             }

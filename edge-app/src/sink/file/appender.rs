@@ -187,6 +187,17 @@ impl Appender {
 
     fn write(&mut self, open: &mut Open, parcel: &Parcel) -> io::Result<()> {
         self.follow(open)?;
+        if !open.is_comparing() && self.has_room(open, parcel.bytes().len()) {
+            open.put_rows(parcel.bytes(), parcel.last_id())?;
+        } else {
+            self.write_in_runs(open, parcel)?;
+        }
+        // With no state folder, rows that were delivered cannot be delivered again.
+        if self.progress.is_durable() { Ok(()) } else { self.checkpoint(open) }
+    }
+
+    /// For records that are compared with what is there, or between which the file rotates.
+    fn write_in_runs(&mut self, open: &mut Open, parcel: &Parcel) -> io::Result<()> {
         let (mut records, mut rest) = (parcel.records().peekable(), parcel.bytes());
         while let Some((mut last, first)) = records.next() {
             let mut bytes = first.len();
@@ -206,13 +217,10 @@ impl Appender {
                 (last, bytes) = (id, bytes + record.len());
             }
             let (run, later) = rest.split_at(bytes);
-            if !open.put(run)? {
-                return Err(io::Error::other("another program writes to it"));
-            }
-            (open.written.last_row, rest) = (Some(last), later);
+            open.put_rows(run, Some(last))?;
+            rest = later;
         }
-        // With no state folder, rows that were delivered cannot be delivered again.
-        if self.progress.is_durable() { Ok(()) } else { self.checkpoint(open) }
+        Ok(())
     }
 
     fn has_room(&self, open: &Open, bytes: usize) -> bool {
@@ -273,6 +281,14 @@ impl Open {
             }
         }
         Ok(found)
+    }
+
+    fn put_rows(&mut self, records: &[u8], last: Option<RowId>) -> io::Result<()> {
+        if !self.put(records)? {
+            return Err(io::Error::other("another program writes to it"));
+        }
+        self.written.last_row = last.or(self.written.last_row);
+        Ok(())
     }
 
     /// Makes these the next bytes, unless someone else's are in the way.

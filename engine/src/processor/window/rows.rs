@@ -1,14 +1,18 @@
 //! The path of each row: its key, its key's watermark, and its pane or its rejection.
 
+use core::ops::Range;
+
 use super::{Ending, Full, Key, Windows};
 use crate::aggregate::Row;
 use crate::expr::Evaluator;
-use crate::keyed::{Clock, Slot};
+use crate::keyed::{Clock, KeyReader, PRELOADED_ROWS, Slot};
 use crate::task::{Event, Output};
 use crate::tuple::Chunk;
 use crate::window::{RANGE, Refusal};
 use crate::{Reason, Time, Tuple};
 
+/// With more keys, each row would wait for several reads from main memory.
+const KEYS_IN_CACHE: usize = 4096;
 const CLOSED_EARLY: Event = Event {
     name: "windows_closed_early",
     warning: Some("a key had too many windows open, so its oldest closed early; raise `max_open`"),
@@ -26,6 +30,7 @@ impl Windows {
         taken
     }
 
+    #[inline(never)]
     fn take_block(
         &mut self,
         input: &Chunk,
@@ -38,7 +43,11 @@ impl Windows {
         let mut keys = self.fixed.keys.codec.reader(input, key_bytes);
         let (times, watermarks) = (input.times(), input.watermarks());
         let follows_stream = self.shares_clock || self.silence.goes_by_event_time();
-        for (index, at) in block.enumerate() {
+        let outgrows_cache = self.keys.len() > KEYS_IN_CACHE;
+        for (index, at) in block.clone().enumerate() {
+            if outgrows_cache && index % PRELOADED_ROWS == 0 {
+                self.preload(&mut keys, at..block.end);
+            }
             self.next_row = at;
             if out.rejects.is_full() {
                 return Err(Full);
@@ -53,18 +62,20 @@ impl Windows {
                 let detail = "windows reach from the year 1780 to 2159 only";
                 out.rejects.reject_row(Reason::BadTime, detail, input.tuple(at));
             } else if let Some(slot) = self.keys.find(key).or_else(|| self.admit(key)) {
-                let due = self.keys[slot].track.due;
-                let taken = self.take_row(slot, row, input.tuple(at), out);
-                if self.keys[slot].track.due != due {
-                    self.reschedule(slot);
-                }
-                taken?;
+                self.take_row(slot, row, input.tuple(at), out)?;
             } else {
                 self.fixed.keys.turn_away(input.tuple(at), &mut out.rejects);
             }
         }
         self.next_row += 1;
         Ok(())
+    }
+
+    #[inline(never)]
+    fn preload(&self, keys: &mut KeyReader<'_>, rows: Range<usize>) {
+        for slot in self.keys.preload(keys, rows) {
+            self.panes.preload(&self.keys[slot].track);
+        }
     }
 
     #[cold]
@@ -81,8 +92,13 @@ impl Windows {
     /// The key's own watermark, and the one that closes its windows.
     #[inline(always)]
     pub(super) fn watermarks(&self, slot: Slot) -> (i64, i64) {
+        self.watermarks_at(self.keys[slot].track.newest)
+    }
+
+    #[inline(always)]
+    fn watermarks_at(&self, newest: i64) -> (i64, i64) {
         let own = match self.fixed.keys.clock {
-            Clock::Key => self.keys[slot].track.newest.saturating_sub(self.fixed.lateness),
+            Clock::Key => newest.saturating_sub(self.fixed.lateness),
             Clock::Stream => i64::MIN,
         };
         (own, if self.shares_clock { own.max(self.progress.watermark.nanos()) } else { own })
@@ -97,14 +113,34 @@ impl Windows {
         tuple: Tuple<'_>,
         out: &mut Output,
     ) -> Result<(), Full> {
-        self.keys.mark_changed(slot);
-        let serial = self.keys.serial(slot);
-        let key = &mut self.keys[slot];
-        key.track.newest = key.track.newest.max(row.time);
+        let newest = self.keys[slot].track.newest.max(row.time);
+        let watermark = self.watermarks_at(newest).1;
+        let (serial, key) = (self.keys.serial(slot), self.keys.change(slot));
+        key.track.newest = newest;
         if self.silence.matters() {
             let now = row.time.max(self.progress.watermark.nanos());
             self.silence.hear(slot, serial, &mut key.heard, now);
         }
+        let due = key.track.due;
+        if due > watermark && self.panes.add_to_newest(&mut key.track, row) {
+            return Ok(());
+        }
+        let placed = self.place_row(slot, row, tuple, out);
+        if self.keys[slot].track.due != due {
+            self.reschedule(slot);
+        }
+        placed
+    }
+
+    /// Closes the windows that the row ends, and finds or opens its pane.
+    #[inline(never)]
+    fn place_row(
+        &mut self,
+        slot: Slot,
+        row: Row<'_>,
+        tuple: Tuple<'_>,
+        out: &mut Output,
+    ) -> Result<(), Full> {
         let (own, watermark) = self.watermarks(slot);
         let counts_rows = self.counts_rows();
         if counts_rows {

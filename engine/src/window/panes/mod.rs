@@ -85,6 +85,8 @@ pub(crate) struct Panes {
     pub keeper: Keeper,
     /// Whether rows bring more than their accumulators.
     is_elaborate: bool,
+    /// Whether a row only adds to the accumulator of the pane that holds its time.
+    is_plain: bool,
     /// The pane whose rows are being restored.
     restoring: Option<Id>,
 }
@@ -93,6 +95,7 @@ impl Panes {
     pub fn new(plan: &PanePlan, rows: &Arc<TriggerPlan>, store: Option<Arc<dyn RowStore>>) -> Self {
         let aggregates = &rows.aggregates;
         let width = aggregates.accumulator.shape.width();
+        let is_elaborate = !(aggregates.series.is_empty() && aggregates.kept.is_empty());
         Self {
             plan: plan.clone(),
             rows_plan: rows.clone(),
@@ -101,7 +104,8 @@ impl Panes {
             backs: Vec::with_capacity(plan.loose_accumulators() * width),
             samples: Samples::new(&aggregates.series, plan.max_keys, plan.waiting),
             keeper: Keeper::new(&plan.keeper, store),
-            is_elaborate: !(aggregates.series.is_empty() && aggregates.kept.is_empty()),
+            is_elaborate,
+            is_plain: !is_elaborate && matches!(plan.kind, Kind::Time(_)),
             restoring: None,
         }
     }
@@ -154,7 +158,26 @@ impl Panes {
         back
     }
 
-    /// Adds a row, once the key's windows up to `watermark` have closed. Counters and held values
+    /// Starts to bring the key's newest pane into the cache.
+    #[inline(always)]
+    pub fn preload(&self, track: &Track) {
+        track.panes.tail.into_iter().for_each(|newest| self.pool.preload(newest));
+    }
+
+    /// Adds a row that has only to go into its key's newest pane, as most do, and says if it did.
+    #[inline(always)]
+    pub fn add_to_newest(&mut self, track: &mut Track, row: Row<'_>) -> bool {
+        let Some(newest) = track.panes.tail.filter(|_| self.is_plain) else { return false };
+        let pane = &self.pool[newest];
+        let belongs = pane.contains(&row.time) && pane.start >= track.back_until;
+        if belongs {
+            let words = self.pool.change(&mut track.panes, newest);
+            self.rows_plan.aggregates.accumulator.add(words, row);
+        }
+        belongs
+    }
+
+    /// Adds any row, once the key's windows up to `watermark` have closed. Counters and held values
     /// take it only if it is not before `in_order_from`.
     #[inline(always)]
     pub fn add(
