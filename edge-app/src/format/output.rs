@@ -9,7 +9,9 @@ use tine_engine::{Reason, Time, TooLong, Value};
 pub trait Output {
     fn has_room(&self) -> bool;
     /// At most how many more rows fit.
-    fn room(&self) -> usize;
+    fn room(&self) -> usize {
+        usize::MAX
+    }
     fn set(&mut self, field: usize, value: Value<'_>) -> Result<(), TooLong>;
     /// See [`Collector::set_rows`]. An output may also take none, and then gets them one by one.
     fn set_rows<'v, T>(

@@ -47,10 +47,6 @@ impl Taken {
 }
 
 impl Output for Taken {
-    fn room(&self) -> usize {
-        usize::MAX
-    }
-
     fn has_room(&self) -> bool {
         self.room > 0
     }

@@ -238,3 +238,20 @@ impl<T: Display> Outcome for Printed<T> {
         out.store(|text| write!(text, "{}", self.0))
     }
 }
+
+/// A text in another case, with the way to change all of it if it is ASCII, and any one character.
+pub(super) struct Recased<'a>(pub &'a str, pub fn(&mut str), pub fn(char) -> char);
+
+impl Outcome for Recased<'_> {
+    #[inline(always)]
+    fn bits(self, out: &mut Register) -> Option<u64> {
+        let Self(text, ascii, any) = self;
+        out.store(|room| {
+            if !text.is_ascii() {
+                return text.chars().try_for_each(|c| room.write_char(any(c)));
+            }
+            let start = room.text.len();
+            room.write_str(text).map(|()| ascii(&mut room.text[start..]))
+        })
+    }
+}

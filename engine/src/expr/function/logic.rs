@@ -31,7 +31,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn compare(call: Call<'_>, holds: [bool; 3]) {
     let result = |order: Ordering| holds[(order as i8 + 1) as usize];
     match call.arg(0).ty() {
-        Type::Float => call.map2(|a: f64, b: f64| a.partial_cmp(&b).map(result)),
+        // No float is NaN, and this takes no branch.
+        Type::Float => call.map2(|a: f64, b: f64| holds[usize::from(a >= b) + usize::from(a > b)]),
         Type::Text => call.map2(|a: &str, b: &str| result(a.cmp(b))),
         Type::Bool | Type::Int | Type::Time => call.map2(|a: i64, b: i64| result(a.cmp(&b))),
     }

@@ -6,7 +6,7 @@ use super::Is::{Bool, Int, Printed as Any, Text};
 use super::like::{self, like};
 use super::{Function, form};
 use crate::BuildError;
-use crate::expr::kernel::Printed;
+use crate::expr::kernel::{Printed, Recased};
 use crate::expr::term::Term;
 
 const MAX_CHAR_BYTES: usize = 4;
@@ -15,8 +15,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     form("||", &[Any, Any], Text, |call| call.map2(join)).bound(both),
     form("concat", &[Any, Any], Text, |call| call.map2(concat)).bound(both),
     form("length,len", &[Text], Int, |call| call.map(length)),
-    form("lower", &[Text], Text, |call| call.map(|text| recase(text, lower))).bound(recased),
-    form("upper", &[Text], Text, |call| call.map(|text| recase(text, upper))).bound(recased),
+    form("lower", &[Text], Text, |call| call.map(lower)).bound(recased),
+    form("upper", &[Text], Text, |call| call.map(upper)).bound(recased),
     form("trim", &[Text], Text, |call| call.map(str::trim)),
     form("ltrim", &[Text], Text, |call| call.map(str::trim_start)),
     form("rtrim", &[Text], Text, |call| call.map(str::trim_end)),
@@ -90,18 +90,16 @@ fn length(text: &str) -> i64 {
     text.chars().count() as i64
 }
 
-fn recase(text: &str, case: fn(char) -> char) -> Printed<impl Display> {
-    spelled(text.chars().map(case))
-}
-
-fn lower(c: char) -> char {
-    c.to_lowercase().next().unwrap_or(c)
+fn lower(text: &str) -> Recased<'_> {
+    Recased(text, str::make_ascii_lowercase, |c| c.to_lowercase().next().unwrap_or(c))
 }
 
 /// A letter whose capital is two letters stays as it is.
-fn upper(c: char) -> char {
-    let mut capital = c.to_uppercase();
-    if capital.len() == 1 { capital.next().unwrap_or(c) } else { c }
+fn upper(text: &str) -> Recased<'_> {
+    Recased(text, str::make_ascii_uppercase, |c| {
+        let mut capital = c.to_uppercase();
+        if capital.len() == 1 { capital.next().unwrap_or(c) } else { c }
+    })
 }
 
 fn reverse(text: &str) -> Printed<impl Display> {
