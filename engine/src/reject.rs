@@ -115,13 +115,14 @@ impl Rejects {
 
     /// `detail` names the cause and the setting that would cure it.
     pub fn reject_row(&mut self, reason: Reason, detail: impl Display, row: Tuple<'_>) {
-        self.reject(row.time(), reason, &detail, &row);
+        self.reject((row.time(), row.watermark()), reason, &detail, &row);
     }
 
+    /// As any row does, it carries the stream's watermark as it passed.
     #[cold]
     pub fn reject(
         &mut self,
-        time: Time,
+        (time, watermark): (Time, Time),
         reason: Reason,
         detail: &dyn Display,
         record: &dyn Display,
@@ -137,7 +138,7 @@ impl Rejects {
         rows.put(0, reason.as_str().into());
         rows.put(1, Value::Text(Clipped::<DETAIL_BYTES>::of(detail).as_str()));
         rows.put(2, Value::Text(Clipped::<RECORD_BYTES>::of(record).as_str()));
-        rows.emit(time, Time::MIN);
+        rows.emit(time, watermark);
         self.full = rows.is_full();
     }
 

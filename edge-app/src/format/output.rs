@@ -38,6 +38,16 @@ pub trait Output {
         record: &[u8],
     ) -> Emitted;
     fn reject(&mut self, reason: Reason, detail: &dyn Display, record: &[u8]);
+    /// For a record whose stamp could be read.
+    fn reject_at(
+        &mut self,
+        _stamp: Option<Time>,
+        reason: Reason,
+        detail: &dyn Display,
+        record: &[u8],
+    ) {
+        self.reject(reason, detail, record);
+    }
     fn arrival(&self) -> Time;
     fn newest(&self) -> Option<Time>;
 }
@@ -93,6 +103,16 @@ impl Output for Collector<'_> {
 
     fn reject(&mut self, reason: Reason, detail: &dyn Display, record: &[u8]) {
         self.reject(reason, detail, record);
+    }
+
+    fn reject_at(
+        &mut self,
+        stamp: Option<Time>,
+        reason: Reason,
+        detail: &dyn Display,
+        record: &[u8],
+    ) {
+        self.reject_at(stamp, reason, detail, record);
     }
 
     fn arrival(&self) -> Time {

@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display};
 
-use tine_engine::Reason;
 use tine_engine::source::Flow;
+use tine_engine::{Reason, Time};
 
 use super::cursor::{Cursor, Skip};
 use super::{Envelope, Output};
@@ -82,8 +82,25 @@ impl<'a, O: Output> Pass<'a, O> {
 
     #[cold]
     pub fn reject(&mut self, reason: Reason, cause: &dyn Display, start: usize, end: usize) {
+        self.reject_at(None, reason, cause, start, end);
+    }
+
+    #[cold]
+    pub fn reject_at(
+        &mut self,
+        stamp: Option<Time>,
+        reason: Reason,
+        cause: &dyn Display,
+        start: usize,
+        end: usize,
+    ) {
         let place = self.place(start);
-        self.out.reject(reason, &format_args!("{place}: {cause}"), &self.input[start..end]);
+        self.out.reject_at(
+            stamp,
+            reason,
+            &format_args!("{place}: {cause}"),
+            &self.input[start..end],
+        );
         self.can_wait &= !self.is_message;
     }
 

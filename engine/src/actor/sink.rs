@@ -122,7 +122,12 @@ impl SinkActor {
                 self.flush_rejections(0, self.progress.midway(Time::MIN)).await;
             }
             let record = lossy(record.trim_ascii_end());
-            self.out.rejects.reject(time, Reason::Refused, &receipt.cause.as_str(), &record);
+            self.out.rejects.reject(
+                (time, Time::MIN),
+                Reason::Refused,
+                &receipt.cause.as_str(),
+                &record,
+            );
         }
         self.flush_rejections(0, self.progress.midway(Time::MIN)).await;
         *lock(&self.outbox.refusals) = Some((parcel, receipt));

@@ -121,11 +121,24 @@ impl Collector<'_> {
 
     /// Rejects a record in place of the open row. `detail` names the place, the cause and the cure.
     pub fn reject(&mut self, reason: Reason, detail: impl Display, record: &[u8]) {
+        self.reject_at(None, reason, detail, record);
+    }
+
+    /// Like [`reject`](Self::reject), for a record whose stamp is known. If that is plausible, it is
+    /// the rejection's time. It moves no watermark.
+    pub fn reject_at(
+        &mut self,
+        stamp: Option<Time>,
+        reason: Reason,
+        detail: impl Display,
+        record: &[u8],
+    ) {
         self.discard();
         // A finite input's rejections stay in its own time, so that a second run repeats them.
-        let Stamps { live, newest, arrival, .. } = *self.stamps;
-        let time = if live || newest == Time::MIN { arrival } else { newest };
-        self.rejects.reject(time, reason, &detail, &lossy(record));
+        let Stamps { live, newest, arrival, watermark, .. } = *self.stamps;
+        let now = if live || newest == Time::MIN { arrival } else { newest };
+        let time = stamp.filter(|stamp| self.is_plausible(*stamp)).unwrap_or(now);
+        self.rejects.reject((time, watermark), reason, &detail, &lossy(record));
     }
 
     /// The stamp that a row gets if it brings none.

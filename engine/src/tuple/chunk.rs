@@ -220,6 +220,10 @@ impl<'a> Tuple<'a> {
         self.chunk.times().time(self.row)
     }
 
+    pub(crate) fn watermark(self) -> Time {
+        self.chunk.watermarks().time(self.row)
+    }
+
     #[inline(always)]
     fn at(self, pointer: ValuePointer) -> Value<'a> {
         let selection = &self.chunk.delegates[usize::from(pointer.delegate)];

@@ -97,3 +97,20 @@ fn a_query_shows_of_a_total_only_what_is_committed() {
     engine.run().unwrap();
     assert_eq!(asker.join().unwrap(), Ok(vec![(Some(1), 1)]));
 }
+
+#[test]
+fn which_rejections_are_late_does_not_depend_on_the_chunks() {
+    for batch_rows in [1, 2, 64] {
+        let source = FixedBatches::new([Field::new("key", Type::Int)]);
+        let source =
+            [(1, 0), (2, 1), (50, 0), (3, 1)].iter().fold(source, |source, &(second, key)| {
+                source.row(Time::from_seconds(second), &[key.into()])
+            });
+        let topology = Topology::new().batch_rows(batch_rows);
+        let rows = topology.new_stream("in", source).unwrap();
+        let first = rows.window("first", counts(10, Keys::by(["key"]).max_keys(1))).unwrap();
+        first.rejected().window("tens", counts(10, Keys::default())).unwrap();
+        let report = Engine::new(topology).run_on_virtual_clock().unwrap();
+        assert_eq!(node(&report, "tens").rejected, [(Reason::Late, 1)]);
+    }
+}

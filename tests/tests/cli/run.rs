@@ -49,7 +49,9 @@ fn rejections_that_a_node_reads_are_no_failure() {
     let sink = "[sinks.bad]\ntype = 'file'\npath = 'bad.jsonl'\nfrom = ['readings.rejected', 'minutes.rejected']";
     let sandbox = with_bad_input(&format!("{MINUTES}{sink}"));
     sandbox.run(&["run", "tine.toml"]).exits(0);
-    assert_eq!(sandbox.rows("bad.jsonl").len(), 7);
+    let rejected = sandbox.rows("bad.jsonl");
+    let bad_value = rejected.iter().find(|row| row["reason"] == "bad_value").unwrap();
+    assert_eq!((rejected.len(), &bad_value["time"]), (7, &json!("2024-01-01T00:00:03Z")));
 }
 
 #[test]

@@ -97,7 +97,8 @@ impl RowWriter {
     ) -> Result<(), Stop> {
         let Ok(stamp) = self.stamp(record, pass) else { return Ok(()) };
         for field in 0..self.columns.len() {
-            if !self.set_directly(field, record, pass.out) && !self.set(field, record, pass) {
+            if !self.set_directly(field, record, pass.out) && !self.set(field, stamp, record, pass)
+            {
                 return Ok(());
             }
         }
@@ -116,6 +117,7 @@ impl RowWriter {
     fn set<O: Output>(
         &mut self,
         field: usize,
+        stamp: Option<Time>,
         record: &Record<'_>,
         pass: &mut Pass<'_, O>,
     ) -> bool {
@@ -156,7 +158,7 @@ impl RowWriter {
             Err(fault) => fault,
         };
         let cause = fault.explain(&rule.field, raw, format);
-        pass.reject(fault.reason(), &cause, record.start, record.end);
+        pass.reject_at(stamp, fault.reason(), &cause, record.start, record.end);
         false
     }
 
