@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use tine_fuzz::reading::{messages, try_decoding};
+use tine_fuzz::reading::{messages, stream, try_decoding};
 
 const PATHS: &str = r#"[source.fields]
     a = "float"
@@ -10,8 +10,11 @@ const PATHS: &str = r#"[source.fields]
     c = { type = "int", path = "c.a" }
     d = { type = "bool", path = "d[0]" }
     e = { type = "time", path = "d[1].a" }"#;
+const STAMPED: &str =
+    "time.field = 'c'\nfields = { a = 'float', b = 'text', d = 'bool', e = 'int' }";
 const KEYS: &[&str] = &[
     PATHS,
+    STAMPED,
     "time.field = 'a'\nskip_until = '{'\nnulls = [0]\nfields.b = 'text'",
     "rows = 'c'\nfields = { a = 'float', b = { type = 'text', path = '$.b' } }",
     "fields.a = { type = 'text', path = '$' }",
@@ -27,4 +30,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         input.split(|byte| *byte == b'\n').take(8).flat_map(|it| [it; 3]).collect();
     let apart = lines.iter().flat_map(|line| messages(&decoding, &[line], usize::MAX).lines);
     assert_eq!(messages(&decoding, &lines, usize::MAX).lines, Vec::from_iter(apart));
+
+    // In a stream they are also read together, unless there is room for one row only.
+    let decoding = try_decoding(STAMPED).expect("the keys are sound");
+    let repeated = lines.repeat(2).join(&b'\n');
+    let [together, singly] =
+        [usize::MAX, 1].map(|room| stream(&decoding, &repeated, usize::MAX, room).lines);
+    assert_eq!(together, singly);
 });

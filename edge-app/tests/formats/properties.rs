@@ -90,6 +90,48 @@ fn the_fast_path_reads_what_the_general_parser_does() {
 }
 
 #[test]
+fn lines_that_are_read_together_equal_lines_that_are_read_apart() {
+    let keys = "time.field = 't'\nfields = { f = 'float', i = 'int', s = 'text', b = 'bool' }";
+    let decoding = try_decoding(keys).unwrap();
+    let number = |rng: &mut Rng| {
+        let digits = |rng: &mut Rng| rng.u64(..10u64.pow(rng.clone().u32(1..10)));
+        let (sign, whole, decimals) = (["", "-"][rng.usize(..2)], digits(rng), digits(rng));
+        [format!("{sign}{whole}"), format!("{sign}{whole}.{decimals}")][rng.usize(..2)].clone()
+    };
+    for seed in 0..300 {
+        let mut rng = Rng::with_seed(seed);
+        let (oddness, line_end) = (rng.u32(5..400), ["\n", "\r\n"][rng.usize(..2)]);
+        let line = |_| {
+            let text = |rng: &mut Rng| format!("\"{}\"", "x".repeat(rng.usize(..36)));
+            let stamps = [rng.i64(1 << 30..1 << 41).to_string(), "\"2024-03-04T12:00:00Z\"".into()];
+            let members = [
+                ("t", stamps[seed as usize % 2].clone()),
+                ("f", number(&mut rng)),
+                ("other number", number(&mut rng)),
+                ("i", rng.i32(-999..999).to_string()),
+                ("s", text(&mut rng)),
+                ("a text that no field reads, with a long name", text(&mut rng)),
+                ("b", rng.bool().to_string()),
+                ("on", rng.bool().to_string()),
+            ];
+            let members = members.map(|(name, value)| match rng.u32(..oddness) {
+                0 => format!("\"{name}\":{}", SCALARS[rng.usize(..SCALARS.len())]),
+                _ => format!("\"{name}\":{value}"),
+            });
+            let mut line = members.join(",").into_bytes();
+            (0..u32::from(rng.u32(..oddness) < 8)).for_each(|_| damage(&mut rng, &mut line));
+            // These would let a bad record run on into the next line.
+            line.retain(|byte| !b"\r\n[]{}\0".contains(byte));
+            [b"{\"v\":1,", &line[..], b"}", line_end.as_bytes()].concat()
+        };
+        let lines: Vec<Vec<u8>> = (0..100).map(line).collect();
+        let apart = lines.iter().flat_map(|line| messages(&decoding, &[line], usize::MAX).lines);
+        let together = read_every_way(&decoding, &lines.concat()).lines;
+        assert_eq!(together, Vec::from_iter(apart), "seed {seed}");
+    }
+}
+
+#[test]
 fn the_general_parser_agrees_with_serde_json() {
     let decoding =
         try_decoding("fields.whole = { type = 'text', path = '$', max_bytes = 100000 }").unwrap();

@@ -23,6 +23,8 @@ pub struct Taken {
     pub lines: Vec<String>,
     pub details: Vec<String>,
     cells: Vec<String>,
+    /// The values of the rows that are set together, for each field.
+    columns: Vec<Vec<String>>,
     newest: Option<Time>,
     /// It is full after so many lines, until it is emptied.
     capacity: usize,
@@ -35,7 +37,17 @@ impl Taken {
     pub fn new(decoding: &Decoding, capacity: usize) -> Self {
         let cells = vec!["null".into(); decoding.fields.len()];
         let (lines, details) = Default::default();
-        Self { lines, details, cells, newest: None, capacity, room: capacity, is_due: false }
+        let columns = vec![Vec::new(); cells.len()];
+        Self {
+            lines,
+            details,
+            cells,
+            columns,
+            newest: None,
+            capacity,
+            room: capacity,
+            is_due: false,
+        }
     }
 
     fn end_row(&mut self, line: Option<String>) {
@@ -54,6 +66,29 @@ impl Output for Taken {
     fn set(&mut self, field: usize, value: Value<'_>) -> Result<(), TooLong> {
         self.cells[field] = value.to_string();
         Ok(())
+    }
+
+    fn set_rows<'v, T>(
+        &mut self,
+        field: usize,
+        rows: impl Iterator<Item = T>,
+        value: impl FnMut(T) -> Option<Value<'v>>,
+    ) -> usize {
+        self.columns[field] = rows.map_while(value).map(|value| value.to_string()).collect();
+        self.columns[field].len()
+    }
+
+    fn emit_rows<T>(
+        &mut self,
+        rows: impl Iterator<Item = T>,
+        stamp: impl FnMut(T) -> Option<Time>,
+    ) -> usize {
+        let stamps: Vec<Time> = rows.take(self.room).map_while(stamp).collect();
+        for (row, stamp) in stamps.iter().enumerate() {
+            self.cells = self.columns.iter().map(|column| column[row].clone()).collect();
+            let _ = self.emit(Some(*stamp), false, &"", b"");
+        }
+        stamps.len()
     }
 
     fn emit(&mut self, stamp: Option<Time>, can_wait: bool, _: &dyn Display, _: &[u8]) -> Emitted {

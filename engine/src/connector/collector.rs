@@ -111,10 +111,14 @@ impl Collector<'_> {
     ) -> usize {
         let mut stamps = *self.stamps;
         let admitted = stamps.not_before..=stamps.not_after.min(stamps.pace);
-        let count = self.rows.emit_rows(rows, #[inline(always)] |row| {
-            let time = stamp(row).filter(|time| admitted.contains(time))?;
-            Some((time, stamps.pass(time)))
-        });
+        let count = self.rows.emit_rows(
+            rows,
+            #[inline(always)]
+            |row| {
+                let time = stamp(row).filter(|time| admitted.contains(time))?;
+                Some((time, stamps.pass(time)))
+            },
+        );
         *self.stamps = Stamps { saw_own: stamps.saw_own || count > 0, ..stamps };
         count
     }
@@ -167,5 +171,79 @@ impl Collector<'_> {
             "{place}: the stamp {time} is {side} {bound}; set the device's clock, or change `time.{key}`"
         );
         self.reject(Reason::BadTime, detail, record);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::string::{String, ToString};
+    use alloc::vec::Vec;
+
+    use super::super::time_keeper::TimeKeeper;
+    use super::*;
+    use crate::source::TimeRules;
+    use crate::time::Progress;
+    use crate::tuple::{FreshCollector, FreshOutputFactory};
+    use crate::{Field, Type};
+
+    type Record<'a> = (Time, [Value<'a>; 3]);
+
+    /// Each row with its time and watermark. `group` says how many to try together.
+    fn collected(mut records: &[Record<'_>], mut group: impl FnMut() -> usize) -> Vec<String> {
+        let fields = [Field::text("a", 40), Field::new("b", Type::Float), Field::text("c", 8)];
+        let mut chunks = FreshCollector::new(&FreshOutputFactory::new(&fields).unwrap(), 16);
+        let mut stamps = TimeKeeper::new(TimeRules::default(), false, Default::default()).stamps;
+        let (mut rejects, mut lines) = (Rejects::new(None, 16), Vec::new());
+        while !records.is_empty() {
+            let mut out =
+                Collector { rows: chunks.rows(), rejects: &mut rejects, stamps: &mut stamps };
+            while out.has_room() && !records.is_empty() {
+                let set = (0..fields.len()).fold(group(), |count, field| {
+                    out.set_rows(field, records.iter().take(count), |record| Some(record.1[field]))
+                });
+                records = &records[out.emit_rows(records.iter().take(set), |it| Some(it.0))..];
+                let Some(((time, values), rest)) = records.split_first().filter(|_| out.has_room())
+                else {
+                    break;
+                };
+                let mut given = values.iter().enumerate().filter(|(_, value)| !value.is_null());
+                match given.try_for_each(|(field, value)| out.set(field, *value)) {
+                    Ok(()) => out.emit_now(Some(*time), &"", b""),
+                    Err(_) => out.discard(),
+                }
+                records = rest;
+            }
+            let chunk = chunks.take(Progress::START);
+            lines.extend(chunk.tuples().map(|row| alloc::format!("{row} {}", row.watermark())));
+        }
+        lines.push(stamps.newest.to_string());
+        lines
+    }
+
+    #[test]
+    fn rows_set_together_equal_rows_set_one_by_one() {
+        let letters = "abcdefghijklmnopqrstuvwxyz".repeat(2);
+        for seed in 0..200 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let record = |_| {
+                let second =
+                    if rng.u8(..20) == 0 { 0 } else { 1_700_000_000 + rng.i64(..).rem_euclid(99) };
+                let values = [
+                    Value::Text(&letters[..rng.usize(..43)]),
+                    rng.f64().into(),
+                    Value::Text(&letters[..rng.usize(..10)]),
+                ];
+                (
+                    Time::from_seconds(second),
+                    values.map(|it| if rng.u8(..4) == 0 { Value::Null } else { it }),
+                )
+            };
+            let records: Vec<Record<'_>> = (0..100).map(record).collect();
+            assert_eq!(
+                collected(&records, || rng.usize(..20)),
+                collected(&records, || 0),
+                "seed {seed}"
+            );
+        }
     }
 }

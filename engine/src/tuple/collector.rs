@@ -135,7 +135,9 @@ impl FreshRows<'_> {
         mut times: impl FnMut(T) -> Option<(Time, Time)>,
     ) -> usize {
         let free = [TIME_COLUMN, WATERMARK_COLUMN].map(|column| self.0.free_cells(column));
-        let Ok([stamps, watermarks]) = self.0.cells.get_disjoint_mut(free.clone()) else { return 0 };
+        let Ok([stamps, watermarks]) = self.0.cells.get_disjoint_mut(free.clone()) else {
+            return 0;
+        };
         let mut count = 0;
         for ((stamp, watermark), row) in stamps.iter_mut().zip(watermarks).zip(rows) {
             let Some((time, passed)) = times(row) else { break };

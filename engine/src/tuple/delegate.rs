@@ -45,8 +45,8 @@ pub(super) struct Delegate {
     pub present: Vec<bool>,
     pub text: String,
     pub len: usize,
-    /// How many rows from the open one on [`Delegate::set_rows`] has written to.
-    set_ahead: usize,
+    /// The row up to which [`Delegate::set_rows`] has written.
+    set_until: usize,
     /// Where the open row's text starts.
     row_text_start: usize,
     /// Beyond this, a row of the longest texts might not fit.
@@ -68,7 +68,7 @@ impl Delegate {
             present: vec![false; fields.len() * (capacity + 1)],
             text: String::with_capacity(text_limit + longest_row),
             len: 0,
-            set_ahead: 0,
+            set_until: 0,
             row_text_start: 0,
             text_limit,
         }
@@ -92,7 +92,9 @@ impl Delegate {
             return Ok(());
         };
         let bits = match (value, ty) {
-            (Value::Text(text), Type::Text) => Some(self.store_text(column, text, max_bytes as usize)?),
+            (Value::Text(text), Type::Text) => {
+                Some(self.store_text(column, text, max_bytes as usize)?)
+            }
             _ => number_bits(value, ty),
         };
         self.set_cell(first + self.len, bits);
@@ -126,7 +128,7 @@ impl Delegate {
             };
             (*cell, *present, count) = (bits.unwrap_or(0), bits.is_some(), count + 1);
         }
-        self.set_ahead = self.set_ahead.max(count);
+        self.set_until = self.set_until.max(self.len + count);
         count
     }
 
@@ -139,10 +141,9 @@ impl Delegate {
     /// Ends the first `count` of the rows that were set ahead. The texts of the others lie between
     /// theirs, and keep their room.
     pub fn end_rows(&mut self, count: usize) {
-        let unwanted = count..core::mem::take(&mut self.set_ahead).max(count);
-        for column in (0..self.columns.len()).filter(|_| !unwanted.is_empty()) {
-            let free = self.free_cells(column);
-            self.present[free][unwanted.clone()].fill(false);
+        let unwanted = self.len + count..core::mem::take(&mut self.set_until);
+        if !unwanted.is_empty() {
+            self.unset(unwanted);
         }
         if count == 0 {
             self.text.truncate(self.row_text_start);
@@ -212,14 +213,20 @@ impl Delegate {
         self.row_text_start = self.text.len();
     }
 
+    fn unset(&mut self, rows: Range<usize>) {
+        self.present
+            .chunks_mut(self.capacity + 1)
+            .for_each(|cells| cells[rows.clone()].fill(false));
+    }
+
     pub fn discard_row(&mut self) {
         (0..self.columns.len()).for_each(|column| self.set_bits(column, None));
         self.text.truncate(self.row_text_start);
     }
 
     pub fn clear(&mut self) {
-        let used = self.len + core::mem::take(&mut self.set_ahead);
-        self.present.chunks_mut(self.capacity + 1).for_each(|cells| cells[..=used].fill(false));
+        let set_until = core::mem::take(&mut self.set_until);
+        self.unset(0..set_until.max(self.len + 1));
         self.text.clear();
         (self.len, self.row_text_start) = (0, 0);
     }

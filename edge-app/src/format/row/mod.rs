@@ -12,7 +12,7 @@ use tine_engine::{Reason, Time, Type, Value};
 use coerce::{Coercer, Fault};
 pub use marks::{Mark, evidence};
 
-use super::cell::{Cell, Record, Token};
+use super::cell::{Record, Token};
 use super::charset::Escapes;
 use super::pass::{Pass, Stop};
 use super::stamp::{LocalTime, Reading, TimeFormat, Unfit};
@@ -37,6 +37,8 @@ pub struct RowWriter {
     coercer: Coercer,
     stamp_cells: Vec<usize>,
     stamp_name: String,
+    /// What to add when a record has no stamp.
+    stamp_hint: &'static str,
     stamp_text: Vec<u8>,
     pub time_format: TimeFormat,
     local: Option<LocalTime>,
@@ -60,6 +62,10 @@ impl RowWriter {
             coercer: Coercer::new(decoding),
             stamp_cells,
             stamp_name: decoding.time_paths.join("` and `"),
+            stamp_hint: match decoding.rows {
+                Some(_) => "; under `rows`, a path into the whole record starts with `$.`",
+                None => "",
+            },
             stamp_text: Vec::with_capacity(STAMP_BYTES),
             time_format: decoding.time_format.clone(),
             local: decoding.zone.clone().map(|zone| LocalTime::new(zone, lateness)),
@@ -204,11 +210,12 @@ impl RowWriter {
         {
             return Some(instant(&self.local, reading, pass));
         }
-        let (name, text) = (&self.stamp_name, &mut self.stamp_text);
+        let (name, hint, text) = (&self.stamp_name, self.stamp_hint, &mut self.stamp_text);
         text.clear();
         for cell in self.stamp_cells.iter().map(|cell| &record.cells[*cell]) {
             let Some(part) = self.coercer.word(cell.token, cell.raw(record.bytes)) else {
-                let cause = format_args!("there is no stamp in `{name}`, which `time.field` names");
+                let cause =
+                    format_args!("there is no stamp in `{name}`, which `time.field` names{hint}");
                 pass.reject(Reason::BadTime, &cause, record.start, record.end);
                 return None;
             };

@@ -123,8 +123,14 @@ impl TimeFormat {
             match (unfit, self) {
             (Unfit::Ambiguous, _) => {
                 let [day_first, month_first] = calendar::patterns(text);
-                write!(f, "is ambiguous: day and month could be either way round; set ")?;
-                write!(f, "`time.format` to \"{day_first}\" or \"{month_first}\"")
+                let fits = |pattern: &str| BrokenDownTime::parse(pattern, text).is_ok();
+                let (why, patterns) = match (fits(&day_first), fits(&month_first)) {
+                    (true, false) => ("on other days of the month", day_first),
+                    (false, true) => ("on other days of the month", month_first),
+                    _ => ("here", format!("{day_first}\" or \"{month_first}")),
+                };
+                write!(f, "is ambiguous: {why}, day and month could be either way round; ")?;
+                write!(f, "set `time.format` to \"{patterns}\"")
             }
             (Unfit::OutOfRange, _) => f.write_str("is no time that exists from 1678 to 2262"),
             (_, Self::Auto) => f.write_str(
