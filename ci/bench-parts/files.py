@@ -5,7 +5,8 @@ import os
 import subprocess
 
 import inputs
-from harness import MIB, TINE, Job, medians, require_equal, table, tine
+from chart import bars
+from harness import MIB, TINE, WORK, Job, Usage, medians, require_equal, table, tine
 from jobs import COLUMNS, FIELDS, ROWS, STATE, duckdb_job, json_table, source, tumbling, windows
 
 NESTED_ROWS = 200_000
@@ -98,7 +99,8 @@ def planned_mib(job: Job) -> str:
     return f"{json.loads(plan)['memory_bytes'] / MIB:.1f}"
 
 
-def main_job(config: str, query: str) -> None:
+def main_job(config: str, query: str) -> list[Usage]:
+    """Gives what tine, DuckDB and the loop used."""
     loop = [os.environ["PLAIN_LOOP"], str(inputs.made(inputs.plain, ROWS)), "out.jsonl"]
     jobs = {
         "tine": tine("main", STATE + config),
@@ -115,21 +117,25 @@ def main_job(config: str, query: str) -> None:
     ]
     table("The main job", ["", "M events per CPU second", "Times the loop", "Peak MiB"], rows)
     print(f"\nDurability costs {100 * (usages[0].cpu / usages[1].cpu - 1):.0f}% more CPU.")
+    return [usages[0], usages[3], usages[2]]
 
 
 def main() -> None:
     loads = workloads()
-    main_job(*loads[0][2:])
-    rows = []
+    first = main_job(*loads[0][2:])
+    rows, drawn = [], {}
     for name, events, config, query in loads:
         jobs = [tine(name, STATE + config), duckdb_job(name, query)]
-        ours, theirs = medians(jobs)
+        ours, theirs, *loop = first if name == "main" else medians(jobs)
+        drawn[name] = [events / usage.cpu / 1e6 for usage in (ours, theirs, *loop)]
         require_equal(*jobs)
         rates = [f"{events / usage.cpu / 1e6:.2f}" for usage in (ours, theirs)]
         ratio = f"{theirs.cpu / ours.cpu:.2f}"
         rows.append([name, *rates, ratio, ours.mib, planned_mib(jobs[0]), theirs.mib])
     header = ["Workload", "tine, M/s", "DuckDB, M/s", "Ratio", "tine, MiB", "Plan", "DuckDB, MiB"]
     table("File workloads", header, rows)
+    series = ["tine, with a state folder", "DuckDB, one thread", "Plain serde_json loop"]
+    (WORK / "performance.svg").write_text(bars("Million events per CPU second", series, drawn))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ impl Short {
     }
 
     #[inline(always)]
-    fn token(&self) -> Token {
+    pub fn token(&self) -> Token {
         let Self { is_negative, digits, whole, unsigned } = *self;
         if whole == unsigned {
             let value = leading(digits, whole) as i64;
@@ -75,18 +75,26 @@ impl Short {
 /// What [`strict`] gives for a short number, or for a whole one such as an epoch, with its length.
 #[inline(always)]
 pub fn usual(ahead: &Ahead, mark: u8) -> Option<(Token, usize)> {
-    let high = word(ahead, 0) ^ repeated(b'0');
-    if above(high, 9) != 0 {
-        let short = Short::find(ahead, mark)?;
-        return Some((short.token(), short.length()));
+    match Short::find(ahead, mark) {
+        Some(short) => Some((short.token(), short.length())),
+        None => long_whole(ahead, mark),
     }
-    let low = word(ahead, 8) ^ repeated(b'0');
-    let count = first(above(low, 9));
-    let next = ahead[8 + count];
-    if !(1..8).contains(&count) || ahead[0] == b'0' || next == mark || next | 0x20 == b'e' {
+}
+
+/// A number of 8 to 15 digits and nothing else, with its length.
+#[inline(always)]
+pub fn long_whole(ahead: &Ahead, mark: u8) -> Option<(Token, usize)> {
+    let [high, low] = [0, 8].map(|at| word(ahead, at) ^ repeated(b'0'));
+    if above(high, 9) != 0 || above(low, 9) == 0 {
         return None;
     }
-    Some((Token::Int((leading(high, 8) * POWERS[count] + leading(low, count)) as i64), 8 + count))
+    let count = first(above(low, 9));
+    let next = ahead[8 + count];
+    if ahead[0] == b'0' || next == mark || next | 0x20 == b'e' {
+        return None;
+    }
+    let rest = leading(low << 8, count + 1);
+    Some((Token::Int((leading(high, 8) * POWERS[count] + rest) as i64), 8 + count))
 }
 
 /// Appends the digits from `at` to `value`, wrapping, and gives where they end.

@@ -9,4 +9,4 @@ pub(crate) use agenda::Agenda;
 pub(crate) use codec::{KeyCodec, KeyReader, task_of};
 pub(crate) use settings::KeyPlan;
 pub use settings::{Clock, Keys};
-pub(crate) use table::{KeyTable, KeyWriter, PRELOADED_ROWS, Restored, Slot};
+pub(crate) use table::{GROUP_ROWS, KeyTable, KeyWriter, Restored, Slot};

@@ -18,8 +18,9 @@ use crate::task::Task;
 /// Most keys are this short, and never touch the pages set aside for longer ones.
 const INLINE_BYTES: usize = 21;
 
-pub(crate) const PRELOADED_ROWS: usize = 32;
-type Preloaded<T> = heapless::Vec<T, PRELOADED_ROWS>;
+/// How many rows have their keys looked up together.
+pub(crate) const GROUP_ROWS: usize = 32;
+type Group<T> = heapless::Vec<T, GROUP_ROWS>;
 
 /// A key's place, below `max_keys`. It is not stored, and differs after a restart.
 pub(crate) type Slot = u32;
@@ -120,6 +121,7 @@ pub(crate) struct KeyTable<T> {
     removed: Vec<(u64, u32)>,
     max_keys: usize,
     next_serial: u32,
+    removals: u64,
     /// This task's index, and how many there are.
     task: (usize, usize),
     restoring: Option<Slot>,
@@ -146,6 +148,7 @@ impl<T: Default> KeyTable<T> {
             removed: Vec::with_capacity(max_keys),
             max_keys,
             next_serial: 0,
+            removals: 0,
             task: (task.index, task.count),
             restoring: None,
         }
@@ -173,13 +176,33 @@ impl<T: Default> KeyTable<T> {
         self.index.find(self.keys.hash(key), |slot| is_same(self.keys.key(*slot), key)).copied()
     }
 
+    /// [`KeyTable::find`] for some rows, in a loop that keeps all it needs in registers.
+    #[inline(never)]
+    pub fn find_all(
+        &self,
+        keys: &mut KeyReader<'_>,
+        rows: Range<usize>,
+    ) -> [Option<Slot>; GROUP_ROWS] {
+        let mut slots = [None; GROUP_ROWS];
+        for (slot, row) in slots.iter_mut().zip(rows) {
+            *slot = self.find(keys.key(row));
+        }
+        slots
+    }
+
+    /// How often a key was removed, after which a slot that was found earlier may be another's.
+    #[inline(always)]
+    pub fn removals(&self) -> u64 {
+        self.removals
+    }
+
     /// The slots in which these keys most likely are, with their entries on the way into the
     /// cache. Each loop is short, so that the processor waits for all its misses at once.
-    pub fn preload(&self, keys: &mut KeyReader<'_>, rows: Range<usize>) -> Preloaded<Slot> {
-        let rows = rows.take(PRELOADED_ROWS);
-        let hashes: Preloaded<u64> = rows.map(|row| self.keys.hash(keys.key(row))).collect();
+    pub fn preload(&self, keys: &mut KeyReader<'_>, rows: Range<usize>) -> Group<Slot> {
+        let rows = rows.take(GROUP_ROWS);
+        let hashes: Group<u64> = rows.map(|row| self.keys.hash(keys.key(row))).collect();
         let slots = hashes.iter().filter_map(|hash| self.index.find(*hash, |_| true));
-        let slots: Preloaded<Slot> = slots.copied().collect();
+        let slots: Group<Slot> = slots.copied().collect();
         for slot in &slots {
             black_box(self.keys.entries[*slot as usize].key_len);
         }
@@ -222,6 +245,7 @@ impl<T: Default> KeyTable<T> {
         if let Ok(found) = self.index.find_entry(hash, |other| *other == slot) {
             found.remove();
             self.free.push(slot);
+            self.removals += 1;
         }
         let entry = &mut self.keys.entries[slot as usize];
         entry.used = false;

@@ -224,7 +224,9 @@ impl Reader {
             || offset < start
             || offset + count as u64 > start + self.filled as u64
         {
-            let size = (count.max(READ_BYTES) as u64).min(volume.end - offset) as usize;
+            // The next frame's header comes along, which spares a read for it.
+            let wanted = (count + FRAME_HEADER_BYTES).min(self.buffer.capacity()).max(count);
+            let size = (wanted.max(READ_BYTES) as u64).min(volume.end - offset) as usize;
             // Beyond its capacity only for frames from a topology with longer records.
             self.buffer.resize(size.max(self.buffer.len()), 0);
             (self.showing, self.filled) = ((volume.salt, offset), 0);

@@ -11,7 +11,7 @@ use crate::keyed::KeyCodec;
 use crate::task::{Answer, Flow, Output, Site};
 use crate::time::Progress;
 use crate::tuple::{
-    AppendCollector, Chunk, FreshCollector, FreshOutputFactory, FreshRows, OperationOutputFactory,
+    AppendCollector, Chunk, FreshCollector, FreshOutputFactory, OperationOutputFactory,
     ProjectionFactory, TIME, TupleView,
 };
 use crate::{BuildError, Field, Time, Type, Value};
@@ -101,6 +101,38 @@ impl TriggerPlan {
         self.projection.view.clone()
     }
 
+    /// Gives `put` each field of the trigger with this number, but those of aggregators in Rust.
+    #[inline(always)]
+    fn read(
+        &self,
+        number: i64,
+        trigger: Trigger<'_>,
+        reader: &mut Reader,
+        out: &mut Output,
+        mut put: impl FnMut(usize, Value<'_>),
+    ) {
+        put(0, number.into());
+        if self.is_window {
+            put(1, trigger.end.into());
+        }
+        let mut field = 1 + usize::from(self.is_window);
+        for value in self.codec.decode(trigger.key) {
+            put(field, value);
+            field += 1;
+        }
+        reader.read(
+            &self.aggregates,
+            trigger.accumulator,
+            trigger.rows,
+            out,
+            #[inline(always)]
+            |value| {
+                put(field, value);
+                field += 1;
+            },
+        );
+    }
+
     /// With the arguments of the aggregates.
     pub fn memory_bytes(&self) -> u64 {
         let around = self.around.as_ref().map_or(0, |(program, factory)| {
@@ -133,25 +165,6 @@ struct Pending {
     words: Vec<u64>,
     start: Time,
     rows: core::ops::Range<usize>,
-}
-
-/// Takes a trigger's values in order: into the output, or into `cells` while they have to wait.
-struct OpenRow<'a> {
-    rows: FreshRows<'a>,
-    cells: &'a [Cell],
-    waiting: &'a mut [u64],
-    field: usize,
-}
-
-impl OpenRow<'_> {
-    #[inline(always)]
-    fn put(&mut self, value: Value<'_>) {
-        match self.cells.get(self.field) {
-            Some(cell) => cell.set(self.waiting, value),
-            None => self.rows.put(self.field, value),
-        }
-        self.field += 1;
-    }
 }
 
 #[derive(Debug)]
@@ -198,33 +211,32 @@ impl Triggers {
     }
 
     pub fn fire(&mut self, trigger: Trigger<'_>, out: &mut Output) {
-        let TriggerPlan { aggregates, codec, is_window, waiting: (_, cells), .. } = &*self.plan;
-        let Trigger { key, start, end, accumulator, rows: scan } = trigger;
-        self.fired += 1;
-        let (rows, waiting) = (self.collector.rows(), &mut self.pending.words[..]);
-        let mut row = OpenRow { rows, cells, waiting, field: 0 };
-        row.put(self.fired.into());
-        if *is_window {
-            row.put(end.into());
-        }
-        for value in codec.decode(key) {
-            row.put(value);
-        }
-        self.reader.read(
-            aggregates,
-            accumulator,
-            scan,
-            out,
-            #[inline(always)]
-            |value| row.put(value),
-        );
-        let mut rows = row.rows;
+        let Self { plan, reader, collector, pending, fired, .. } = self;
+        let cells = &plan.waiting.1;
+        *fired += 1;
         if cells.is_empty() {
+            let (mut rows, start) = (collector.rows(), trigger.start);
+            plan.read(
+                *fired,
+                trigger,
+                reader,
+                out,
+                #[inline(always)]
+                |field, value| rows.put(field, value),
+            );
             rows.emit(start, self.watermark);
             self.is_full = rows.is_full();
         } else {
-            self.pending.start = start;
-            self.pending.rows = 0..self.reader.complete(aggregates, accumulator, scan, out);
+            let Trigger { start, accumulator, rows: scan, .. } = trigger;
+            plan.read(
+                *fired,
+                Trigger { rows: &mut *scan, ..trigger },
+                reader,
+                out,
+                |field, value| cells[field].set(&mut pending.words, value),
+            );
+            pending.start = start;
+            pending.rows = 0..reader.complete(&plan.aggregates, accumulator, scan, out);
             self.drain();
         }
     }

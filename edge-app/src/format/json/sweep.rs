@@ -3,7 +3,7 @@
 
 use super::grammar::{boolean, short_text};
 use crate::format::cell::{Cell, Token};
-use crate::format::number;
+use crate::format::number::{self, Short};
 use crate::format::scan::{Ahead, word};
 
 const LITERAL_BYTES: usize = 32;
@@ -13,7 +13,9 @@ const WINDOW_BYTES: usize = LITERAL_BYTES + size_of::<Ahead>();
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sweep {
     Nothing,
-    Number,
+    /// A short number, and a long whole one.
+    Short,
+    Long,
     Text,
     Boolean,
 }
@@ -23,7 +25,7 @@ impl Sweep {
     pub fn fit_for(literal: &[u8], value: &[u8]) -> Option<Self> {
         let mut ahead = Ahead::default();
         ahead.get_mut(..value.len())?.copy_from_slice(value);
-        let sweeps = [Self::Nothing, Self::Number, Self::Text, Self::Boolean];
+        let sweeps = [Self::Nothing, Self::Short, Self::Long, Self::Text, Self::Boolean];
         let fits = |sweep: &Self| sweep.read(&ahead).is_some_and(|(_, end)| end == value.len());
         sweeps.into_iter().find(fits).filter(|_| literal.len() <= LITERAL_BYTES)
     }
@@ -33,7 +35,11 @@ impl Sweep {
     fn read(self, ahead: &Ahead) -> Option<(Token, usize)> {
         match self {
             Self::Nothing => Some((Token::Absent, 0)),
-            Self::Number => number::usual(ahead, b'.'),
+            Self::Short => Short::find(ahead, b'.').map(
+                #[inline(always)]
+                |it| (it.token(), it.length()),
+            ),
+            Self::Long => number::long_whole(ahead, b'.'),
             Self::Text => short_text(ahead),
             Self::Boolean => boolean(ahead),
         }
@@ -51,23 +57,15 @@ impl Sweep {
         width: usize,
     ) -> usize {
         let literal = &Literal::new(literal);
-        match (self, cells) {
-            (Self::Nothing, _) => Self::Nothing.each::<false>(literal, bytes, places, &mut [], 0),
-            (Self::Number, None) => Self::Number.each::<false>(literal, bytes, places, &mut [], 0),
-            (Self::Text, None) => Self::Text.each::<false>(literal, bytes, places, &mut [], 0),
-            (Self::Boolean, None) => {
-                Self::Boolean.each::<false>(literal, bytes, places, &mut [], 0)
-            }
-            (Self::Number, Some(cells)) => {
-                Self::Number.each::<true>(literal, bytes, places, cells, width)
-            }
-            (Self::Text, Some(cells)) => {
-                Self::Text.each::<true>(literal, bytes, places, cells, width)
-            }
-            (Self::Boolean, Some(cells)) => {
-                Self::Boolean.each::<true>(literal, bytes, places, cells, width)
-            }
+        macro_rules! a_loop_for_each {
+            ($($sweep:ident),*) => {
+                match (self, cells) {$(
+                    (Self::$sweep, None) => Self::$sweep.each::<false>(literal, bytes, places, &mut [], 0),
+                    (Self::$sweep, Some(cells)) => Self::$sweep.each::<true>(literal, bytes, places, cells, width),
+                )*}
+            };
         }
+        a_loop_for_each!(Nothing, Short, Long, Text, Boolean)
     }
 
     #[inline(always)]
@@ -125,6 +123,6 @@ impl Literal {
     fn starts(&self, window: &[u8]) -> bool {
         let differs =
             |index: usize| (word(window, 8 * index) ^ self.words[index]) & self.masks[index];
-        differs(0) | differs(1) | differs(2) | differs(3) == 0
+        differs(0) | differs(1) == 0 && (self.length <= 16 || differs(2) | differs(3) == 0)
     }
 }

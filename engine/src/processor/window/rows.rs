@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::{Ending, Full, Key, Windows};
 use crate::aggregate::Row;
 use crate::expr::Evaluator;
-use crate::keyed::{Clock, KeyReader, PRELOADED_ROWS, Slot};
+use crate::keyed::{Clock, GROUP_ROWS, KeyReader, Slot};
 use crate::task::{Event, Output};
 use crate::tuple::Chunk;
 use crate::window::{RANGE, Refusal};
@@ -43,28 +43,32 @@ impl Windows {
         let mut keys = self.fixed.keys.codec.reader(input, key_bytes);
         let (times, watermarks) = (input.times(), input.watermarks());
         let follows_stream = self.shares_clock || self.silence.goes_by_event_time();
-        let outgrows_cache = self.keys.len() > KEYS_IN_CACHE;
-        for (index, at) in block.clone().enumerate() {
-            if outgrows_cache && index % PRELOADED_ROWS == 0 {
-                self.preload(&mut keys, at..block.end);
+        for first in block.clone().step_by(GROUP_ROWS) {
+            let group = first..block.end.min(first + GROUP_ROWS);
+            if self.keys.len() > KEYS_IN_CACHE {
+                self.preload(&mut keys, group.clone());
             }
-            self.next_row = at;
-            if out.rejects.is_full() {
-                return Err(Full);
-            }
-            if follows_stream && watermarks.time(at) > self.progress.watermark {
-                self.progress.watermark = watermarks.time(at);
-                self.attend(out)?;
-            }
-            let row = Row { arguments: &arguments, index, time: times.time(at).nanos() };
-            let key = keys.key(at);
-            if !RANGE.contains(&row.time) {
-                let detail = "windows reach from the year 1780 to 2159 only";
-                out.rejects.reject_row(Reason::BadTime, detail, input.tuple(at));
-            } else if let Some(slot) = self.keys.find(key).or_else(|| self.admit(key)) {
-                self.take_row(slot, row, input.tuple(at), out)?;
-            } else {
-                self.fixed.keys.turn_away(input.tuple(at), &mut out.rejects);
+            let (slots, removals) =
+                (self.keys.find_all(&mut keys, group.clone()), self.keys.removals());
+            for (at, slot) in group.zip(&slots) {
+                self.next_row = at;
+                if out.rejects.is_full() {
+                    return Err(Full);
+                }
+                if follows_stream && watermarks.time(at) > self.progress.watermark {
+                    self.progress.watermark = watermarks.time(at);
+                    self.attend(out)?;
+                }
+                let (index, time) = (at - block.start, times.time(at).nanos());
+                let known =
+                    slot.filter(|_| self.keys.removals() == removals && RANGE.contains(&time));
+                let Some(slot) = known.or_else(|| self.seat(&mut keys, input, at, out)) else {
+                    continue;
+                };
+                let row = || Row { arguments: &arguments, index, time };
+                if !self.take_plainly(slot, row()) {
+                    self.take_with_care(slot, row(), input.tuple(at), out)?;
+                }
             }
         }
         self.next_row += 1;
@@ -78,7 +82,28 @@ impl Windows {
         }
     }
 
+    /// The slot of a row whose key may be new. Without one, the row is rejected.
     #[cold]
+    fn seat(
+        &mut self,
+        keys: &mut KeyReader<'_>,
+        input: &Chunk,
+        at: usize,
+        out: &mut Output,
+    ) -> Option<Slot> {
+        let (key, tuple) = (keys.key(at), input.tuple(at));
+        if !RANGE.contains(&tuple.time().nanos()) {
+            let detail = "windows reach from the year 1780 to 2159 only";
+            out.rejects.reject_row(Reason::BadTime, detail, tuple);
+            return None;
+        }
+        let slot = self.keys.find(key).or_else(|| self.admit(key));
+        if slot.is_none() {
+            self.fixed.keys.turn_away(tuple, &mut out.rejects);
+        }
+        slot
+    }
+
     fn admit(&mut self, key: &[u8]) -> Option<Slot> {
         if self.keys.is_full() {
             self.remove(self.vacant.first()?.1);
@@ -104,15 +129,9 @@ impl Windows {
         (own, if self.shares_clock { own.max(self.progress.watermark.nanos()) } else { own })
     }
 
-    /// After a `Full`, this does the rest of its work when called again.
+    /// Tells the key of its row, and adds that if it closes and opens nothing. Says whether it did.
     #[inline(always)]
-    fn take_row(
-        &mut self,
-        slot: Slot,
-        row: Row<'_>,
-        tuple: Tuple<'_>,
-        out: &mut Output,
-    ) -> Result<(), Full> {
+    fn take_plainly(&mut self, slot: Slot, row: Row<'_>) -> bool {
         let newest = self.keys[slot].track.newest.max(row.time);
         let watermark = self.watermarks_at(newest).1;
         let (serial, key) = (self.keys.serial(slot), self.keys.change(slot));
@@ -121,10 +140,19 @@ impl Windows {
             let now = row.time.max(self.progress.watermark.nanos());
             self.silence.hear(slot, serial, &mut key.heard, now);
         }
-        let due = key.track.due;
-        if due > watermark && self.panes.add_to_newest(&mut key.track, row) {
-            return Ok(());
-        }
+        key.track.due > watermark && self.panes.add_to_newest(&mut key.track, row)
+    }
+
+    /// After a `Full`, this does the rest of its work when called again.
+    #[inline(never)]
+    fn take_with_care(
+        &mut self,
+        slot: Slot,
+        row: Row<'_>,
+        tuple: Tuple<'_>,
+        out: &mut Output,
+    ) -> Result<(), Full> {
+        let due = self.keys[slot].track.due;
         let placed = self.place_row(slot, row, tuple, out);
         if self.keys[slot].track.due != due {
             self.reschedule(slot);
@@ -133,7 +161,6 @@ impl Windows {
     }
 
     /// Closes the windows that the row ends, and finds or opens its pane.
-    #[inline(never)]
     fn place_row(
         &mut self,
         slot: Slot,
