@@ -48,6 +48,7 @@ def duckdb_job(name: str, query: str) -> Job:
     program = f"""
 import duckdb, pathlib, time
 database = duckdb.connect(config={{"threads": 1}})
+database.execute("set enable_progress_bar = false")
 began = time.process_time()
 database.execute('''copy ({query}) to 'out.jsonl' (format json)''')
 pathlib.Path("cpu").write_text(str(time.process_time() - began))

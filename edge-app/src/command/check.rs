@@ -23,7 +23,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit, Failure> {
     }
 }
 
-pub fn as_json(pipeline: &Pipeline) -> Value {
+fn as_json(pipeline: &Pipeline) -> Value {
     let nodes = pipeline.footprint.nodes.iter().map(|node| {
         let fields = node.schema.fields().iter();
         let fields =

@@ -1,5 +1,6 @@
 //! Reload: check the file, commit and stop, then become a new process with the same id.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -8,10 +9,11 @@ use std::process::{self, Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tine_engine::Status;
+use tine_engine::{Role, Status};
 
 use super::{Arguments, Failure};
 use crate::logging;
+use crate::pipeline::Pipeline;
 
 const VARIABLE: &str = "TINE_HANDOVER";
 /// The kernel's limit for one variable, less some room.
@@ -43,6 +45,26 @@ pub struct Reload {
     flags: Vec<OsString>,
 }
 
+/// What a reload must know of the configuration that runs.
+pub struct Running {
+    state_dir: Option<String>,
+    /// What each node with state stores.
+    stores: BTreeMap<String, String>,
+}
+
+impl Running {
+    pub fn of(pipeline: &Pipeline) -> Self {
+        let nodes = pipeline.footprint.nodes.iter();
+        let state_dir = pipeline.settings.state_dir.as_ref();
+        Self {
+            state_dir: state_dir.map(|folder| folder.to_string_lossy().into()),
+            stores: nodes
+                .filter_map(|node| Some((node.name.clone(), node.stores.clone()?)))
+                .collect(),
+        }
+    }
+}
+
 impl Reload {
     pub fn new(arguments: &Arguments) -> Self {
         Self {
@@ -53,9 +75,9 @@ impl Reload {
         }
     }
 
-    /// Says why the file cannot take over from `running`, which is as `tine check --json` prints.
+    /// Says why the file cannot take over from `running`.
     /// A child does the checking, so that this process stays within its planned memory.
-    pub fn check(&self, running: &Value, status: &Status) -> Result<(), String> {
+    pub fn check(&self, running: &Running, status: &Status) -> Result<(), String> {
         let mut check = Command::new(&self.program);
         check.args(["check", "--json"]).stdin(Stdio::null());
         check.args(self.state_dir.iter().flat_map(|folder| ["--state-dir".as_ref(), &**folder]));
@@ -81,24 +103,24 @@ impl Reload {
     }
 }
 
-fn keeps_everything(old: &Value, new: &Value, status: &Status) -> Result<(), String> {
-    if old["state_dir"] != new["state_dir"] {
+fn keeps_everything(old: &Running, new: &Value, status: &Status) -> Result<(), String> {
+    if old.state_dir.as_deref() != new["state_dir"].as_str() {
         return Err("`state_dir` changed, which takes a restart".into());
     }
     for node in &status.nodes {
-        let (name, was, is) = (&node.name, &old["nodes"][&node.name], &new["nodes"][&node.name]);
-        if was["type"] == "stdin" {
+        let (name, is) = (&node.name, &new["nodes"][&node.name]);
+        if node.kind == "stdin" {
             return Err(format!("what `{name}` has read ahead would be lost; restart instead"));
         }
-        let Some(stored) = was["stores"].as_str() else { continue };
-        if was["role"] == "sink" && node.outbox_rows == 0 {
+        let Some(stored) = old.stores.get(name) else { continue };
+        if node.role == Role::Sink && node.outbox_rows == 0 {
             continue;
         }
-        let would_reread = was["type"] == "file" || was["type"] == "kafka";
-        if old["state_dir"].is_null() && (was["role"] != "source" || would_reread) {
+        let would_reread = matches!(node.kind, "file" | "kafka");
+        if old.state_dir.is_none() && (node.role != Role::Source || would_reread) {
             return Err(format!("what `{name}` holds would be lost; restart with a `state_dir`"));
         }
-        if !is.is_null() && (&was["type"], &was["stores"]) != (&is["type"], &is["stores"]) {
+        if !is.is_null() && (is["type"] != node.kind || is["stores"] != **stored) {
             return Err(format!(
                 "`{name}` stores {stored}, but would now store {}; give the node a new name, or \
                  restart with `--reset {name}`",

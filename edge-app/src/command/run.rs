@@ -7,8 +7,8 @@ use embassy_time::Instant;
 use serde_json::{Map, Value, json};
 use tine_engine::{Ending, Error, Report, Role, Status};
 
-use super::reload::{Handover, Reload};
-use super::{Arguments, Exit, Failure, check, load, read_config, with_config};
+use super::reload::{Handover, Reload, Running};
+use super::{Arguments, Exit, Failure, load, read_config, with_config};
 use crate::pipeline::{Pipeline, Settings};
 use crate::service::{self, Intent, Service, Setup, Signals};
 use crate::{logging, recorder, system};
@@ -51,7 +51,7 @@ fn run_engine(
     let mut pipeline = with_config(path, text, |root| load(root, state_dir))?;
     logging::set_level(pipeline.settings.log_level);
     mem::take(&mut pipeline.warnings).iter().for_each(|warning| log::warn!("{warning}"));
-    let running = check::as_json(&pipeline);
+    let running = Running::of(&pipeline);
     let Pipeline { settings, mut engine, footprint, memory_bytes, .. } = pipeline;
     let Settings { state_dir, metrics, .. } = settings;
     if state_dir.is_none()

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
+use std::rc::Rc;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,10 +10,12 @@ use super::pass::{End, Pass, Stop};
 use super::{Cursor, Decoder, Decoding, Envelope, Format, Layout, Output, csv, json};
 
 /// Reads start small and grow to this, so that a quiet source leaves most of its buffer untouched.
-const READ_BYTES: usize = 16 << 10;
+const READ_BYTES: usize = 8 << 10;
 const FIRST_READ_BYTES: usize = 4 << 10;
-/// Beyond this offset, fewer system calls are worth a buffer of four times the size.
-const LONG_STREAM_BYTES: u64 = 8 << 20;
+/// Beyond this offset, fewer system calls are worth a larger buffer, for a few feeds at a time.
+const LONG_STREAM_BYTES: u64 = 1 << 20;
+const LARGE_READ_BYTES: usize = 64 << 10;
+const LARGE_FEEDS: usize = 4;
 /// After so many reads others get a turn, even if no row came of them.
 const READS_PER_TURN: usize = 64;
 
@@ -29,6 +32,8 @@ pub struct Feed {
     start: usize,
     end: usize,
     read_bytes: usize,
+    /// Held by a feed that makes large reads.
+    permit: Option<Rc<()>>,
     cursor: Cursor,
     /// The hash of the stream's first [`Feed::KEPT`] bytes, or of as many as are dealt with.
     head: u64,
@@ -41,7 +46,7 @@ impl Feed {
     pub fn new(decoding: &Decoding) -> Self {
         let buffer = Vec::with_capacity(Self::memory_bytes(decoding));
         let (cursor, head) = (Cursor::default(), xxh3_64(&[]));
-        Self { buffer, start: 0, end: 0, read_bytes: FIRST_READ_BYTES, cursor, head }
+        Self { buffer, start: 0, end: 0, read_bytes: FIRST_READ_BYTES, permit: None, cursor, head }
     }
 
     pub fn memory_bytes(decoding: &Decoding) -> usize {
@@ -140,11 +145,18 @@ impl Feed {
         debug_assert!(wanted > 0, "a reader takes or rejects a record before the buffer is full");
         let read = input.read(self.room(self.end..self.end + wanted))?;
         if read == wanted {
-            let most =
-                if self.cursor.offset < LONG_STREAM_BYTES { READ_BYTES } else { 4 * READ_BYTES };
+            if self.permit.is_none() && self.cursor.offset >= LONG_STREAM_BYTES {
+                self.permit = permit_for_large_reads();
+            }
+            let most = if self.permit.is_some() { LARGE_READ_BYTES } else { READ_BYTES };
             self.read_bytes = most.min(2 * self.read_bytes);
         }
         self.end += read;
         Ok(read)
     }
+}
+
+fn permit_for_large_reads() -> Option<Rc<()>> {
+    thread_local!(static PERMITS: Rc<()> = Rc::new(()));
+    PERMITS.with(|permits| (Rc::strong_count(permits) <= LARGE_FEEDS).then(|| permits.clone()))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::config::{ConfigError, Section, Setting, unknown};
 
-const MAX_NODES: usize = 256;
+const MAX_NODES: usize = 1024;
 const MAX_NAME_BYTES: usize = 64;
 
 /// The table that a node is in.

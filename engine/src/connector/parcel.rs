@@ -51,7 +51,19 @@ impl Parcel {
 
     /// Every record with its id.
     pub fn records(&self) -> impl Iterator<Item = (RowId, &[u8])> {
-        (0..self.len()).filter_map(|index| self.get(index))
+        let (mut start, mut runs, mut id) = (0, &self.runs[..], None);
+        self.ends.iter().zip(0..).filter_map(move |(end, index)| {
+            let own = match runs.split_first() {
+                Some(((first, id), later)) if *first == index => {
+                    runs = later;
+                    *id
+                }
+                _ => id?,
+            };
+            id = Some(RowId { sequence: own.sequence.wrapping_add(1), ..own });
+            let end = *end as usize;
+            Some((own, &self.bytes[core::mem::replace(&mut start, end)..end]))
+        })
     }
 
     /// The id of the last record.

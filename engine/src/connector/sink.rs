@@ -53,7 +53,8 @@ pub struct SinkPlan {
     pub record_bytes: usize,
     /// The most records in a [`Parcel`].
     pub parcel_rows: usize,
-    /// The size at which a [`Parcel`] is full. Its last record may reach beyond.
+    /// The size at which a [`Parcel`] is full. Its last record may reach beyond. Where many sinks
+    /// share [`Thread::Disk`], their parcels are smaller.
     pub parcel_bytes: usize,
     /// What a crash does to its rows.
     pub guarantee: Guarantee,

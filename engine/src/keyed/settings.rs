@@ -113,7 +113,7 @@ impl KeyPlan {
     #[cold]
     pub fn turn_away(&self, row: Tuple<'_>, rejects: &mut Rejects) {
         let detail = format_args!(
-            "this key would be one more than `max_keys = {}`; raise that, or set `forget`",
+            "this key would be one more than `max_keys = {}`; raise that, or let `forget` free silent keys sooner",
             self.max_keys
         );
         rejects.reject_row(Reason::KeysFull, detail, row);

@@ -204,7 +204,8 @@ impl<T: Default> KeyTable<T> {
         let slots = hashes.iter().filter_map(|hash| self.index.find(*hash, |_| true));
         let slots: Group<Slot> = slots.copied().collect();
         for slot in &slots {
-            black_box(self.keys.entries[*slot as usize].key_len);
+            let entry = &self.keys.entries[*slot as usize];
+            black_box((entry.key_len, entry.stored));
         }
         slots
     }
@@ -335,7 +336,11 @@ impl<T: Default> KeyTable<T> {
             write(slot, value, &mut KeyWriter { out, lead: Lead::Key { key: Bytes(key), serial } })
         };
         match scope {
-            Scope::Changes => self.changed.drain(..).try_for_each(&mut save_key),
+            Scope::Changes => {
+                // In this order, a large table is read from one end to the other.
+                self.changed.sort_unstable();
+                self.changed.drain(..).try_for_each(&mut save_key)
+            }
             Scope::Everything => {
                 self.changed.clear();
                 (0..(self.index.len() + self.free.len()) as Slot).try_for_each(save_key)

@@ -6,6 +6,11 @@ use alloc::vec::Vec;
 
 use super::node::{Node, Port, SinkNode, SourceNode, Work};
 use crate::BuildError;
+use crate::sink::{SinkPlan, Thread};
+
+/// So many sinks on the disk thread get parcels as large as they ask for.
+const ROOMY_DISK_SINKS: usize = 4;
+const LEAST_PARCEL_BYTES: usize = 4 << 10;
 
 pub(crate) struct Graph {
     pub nodes: Vec<Node>,
@@ -23,7 +28,8 @@ pub(crate) struct Reading {
 }
 
 impl Graph {
-    pub(super) fn new(nodes: Vec<Node>, chunk_rows: usize) -> Self {
+    pub(super) fn new(mut nodes: Vec<Node>, chunk_rows: usize) -> Self {
+        share_parcel_room(&mut nodes);
         let mut reach: Vec<_> = (0..nodes.len()).map(|node| BTreeSet::from([node])).collect();
         for (index, node) in nodes.iter().enumerate().rev() {
             let (earlier, own) = reach.split_at_mut(index);
@@ -104,5 +110,20 @@ impl Graph {
             }
         }
         Ok(())
+    }
+}
+
+/// Sinks on the disk thread take turns, so many of them gain nothing by large parcels.
+fn share_parcel_room(nodes: &mut [Node]) {
+    let on_disk = nodes.iter_mut().filter_map(|node| match &mut node.work {
+        Work::Sink(sink) if sink.plan.thread == Thread::Disk => Some(&mut sink.plan),
+        _ => None,
+    });
+    let plans: Vec<&mut SinkPlan> = on_disk.collect();
+    let shares = plans.len().div_ceil(ROOMY_DISK_SINKS);
+    for plan in plans {
+        let shares = shares.min(plan.parcel_bytes.div_ceil(LEAST_PARCEL_BYTES));
+        plan.parcel_rows = plan.parcel_rows.div_ceil(shares);
+        plan.parcel_bytes /= shares;
     }
 }

@@ -7,7 +7,7 @@ use alloc::{format, vec};
 
 use crate::aggregate::{AggregateList, Aggregates, Cell, Host, Reader, Scan, Shape};
 use crate::expr::{Compiler, Evaluator, Program};
-use crate::keyed::KeyCodec;
+use crate::keyed::{KeyCodec, KeyPlan};
 use crate::task::{Answer, Flow, Output, Site};
 use crate::time::Progress;
 use crate::tuple::{
@@ -18,6 +18,7 @@ use crate::{BuildError, Field, Time, Type, Value};
 
 /// The trigger's number in this run. It leads each row, and the projection hides it.
 const TRIGGER_INFO: &str = "#trigger";
+const FEWEST_CHUNK_ROWS: usize = 48;
 const WINDOW_BOUNDS: [&str; 2] = ["window_start", "window_end"];
 
 /// The rows of an aggregating step: what it reads, what it works out from that, and what it shows.
@@ -40,10 +41,13 @@ impl TriggerPlan {
     pub fn new(
         list: AggregateList,
         is_window: bool,
-        codec: &KeyCodec,
+        keys: &KeyPlan,
         input: &TupleView,
         site: &Site<'_>,
     ) -> Result<Self, BuildError> {
+        // Few keys make few rows at once, and a smaller chunk is most of what they save.
+        let chunk_rows = site.chunk_rows.min(keys.max_keys.max(FEWEST_CHUNK_ROWS));
+        let codec = &keys.codec;
         let mut leading = if is_window { WINDOW_BOUNDS.to_vec() } else { vec![TIME] };
         let mut fields = vec![Field::new(TRIGGER_INFO, Type::Int)];
         fields.extend(leading[1..].iter().map(|name| Field::new(*name, Type::Time)));
@@ -81,9 +85,9 @@ impl TriggerPlan {
         }
         let whole = around.as_ref().map_or(&fresh.view, |(_, factory)| &factory.view);
         let projection = ProjectionFactory::new(whole, shown.iter().map(|(a, b)| (&**a, *b)))?;
-        let fresh_rows = around.as_ref().map_or(site.chunk_rows, |(_, factory)| {
-            AppendCollector::sure_rows(factory, site.chunk_rows)
-        });
+        let fresh_rows = around
+            .as_ref()
+            .map_or(chunk_rows, |(_, factory)| AppendCollector::sure_rows(factory, chunk_rows));
         Ok(Self {
             aggregates,
             codec: codec.clone(),
@@ -92,7 +96,7 @@ impl TriggerPlan {
             around,
             projection,
             waiting: (shape, cells),
-            chunk_rows: site.chunk_rows,
+            chunk_rows,
             fresh_rows,
         })
     }

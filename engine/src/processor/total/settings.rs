@@ -88,8 +88,7 @@ impl From<Total> for Step {
 impl Plan for Total {
     fn plan(self: Box<Self>, input: &Edge, site: &Site<'_>) -> Result<StepPlan, BuildError> {
         let (keys, is_per_batch) = (self.keys.plan(input)?, self.is_per_batch);
-        let rows =
-            Arc::new(TriggerPlan::new(self.aggregates, false, &keys.codec, &input.view, site)?);
+        let rows = Arc::new(TriggerPlan::new(self.aggregates, false, &keys, &input.view, site)?);
         let Timing { live, lateness, .. } = input.timing;
         let waits = keys.clock == Clock::Stream || !lateness.is_zero();
         let waiting = if waits { rows.aggregates.max_rows } else { 0 };

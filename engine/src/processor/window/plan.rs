@@ -83,7 +83,7 @@ impl Plan for Window {
     fn plan(self: Box<Self>, input: &Edge, site: &Site<'_>) -> Result<StepPlan, BuildError> {
         let (mut kind, keys) = (self.kind(site)?, self.keys.plan(input)?);
         let has_default_cache = self.store_bytes.is_some() && self.aggregates.max_rows.is_none();
-        let mut rows = TriggerPlan::new(self.aggregates, true, &keys.codec, &input.view, site)?;
+        let mut rows = TriggerPlan::new(self.aggregates, true, &keys, &input.view, site)?;
         if has_default_cache && rows.aggregates.series.is_empty() {
             let enough = keys.max_keys.saturating_mul(CACHED_ROWS_PER_KEY);
             rows.aggregates.max_rows = rows.aggregates.max_rows.min(enough);

@@ -9,6 +9,7 @@ mod stored;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::hint::black_box;
 use core::ops::Range;
 
 use super::keeper::Keeper;
@@ -158,9 +159,10 @@ impl Panes {
         back
     }
 
-    /// Starts to bring the key's newest pane into the cache.
+    /// Starts to bring the key's track and newest pane into the cache.
     #[inline(always)]
     pub fn preload(&self, track: &Track) {
+        black_box(track.due);
         track.panes.tail.into_iter().for_each(|newest| self.pool.preload(newest));
     }
 
