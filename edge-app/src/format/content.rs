@@ -1,12 +1,14 @@
 //! Unpacks gzip and UTF-16, which show themselves in their first bytes.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read, Take};
 
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 
 const BUFFER_BYTES: usize = 8 << 10;
-/// The inflater with its window, and two buffers.
-pub const UNPACKER_BYTES: usize = (48 << 10) + 2 * BUFFER_BYTES;
+/// A gzip header is kept, with its file name and comment.
+const MAX_HEADER_BYTES: usize = 4 << 10;
+/// The inflater with its window, a header, and two buffers.
+pub const UNPACKER_BYTES: usize = (48 << 10) + 2 * MAX_HEADER_BYTES + 2 * BUFFER_BYTES;
 const GZIP: &[u8] = &[0x1f, 0x8b];
 
 type Unit = fn([u8; 2]) -> u16;
@@ -28,9 +30,35 @@ pub fn is_packed(start: &[u8]) -> bool {
 pub fn unpack(stream: impl Read + 'static) -> io::Result<Box<dyn Read>> {
     let mut stream = BufReader::with_capacity(BUFFER_BYTES, stream);
     if stream.fill_buf()?.starts_with(GZIP) {
-        return widened(BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(stream)));
+        return widened(BufReader::with_capacity(BUFFER_BYTES, Members(Some(member(stream)?))));
     }
     widened(stream)
+}
+
+/// A gzip stream: one member after another.
+struct Members<R>(Option<GzDecoder<Take<R>>>);
+
+fn member<R: BufRead>(stream: R) -> io::Result<GzDecoder<Take<R>>> {
+    let mut member = GzDecoder::new(stream.take(MAX_HEADER_BYTES as u64));
+    if member.header().is_none() && member.get_ref().limit() == 0 {
+        return Err(io::Error::other("its gzip header is longer than 4 KiB; pack it again"));
+    }
+    member.get_mut().set_limit(u64::MAX);
+    Ok(member)
+}
+
+impl<R: BufRead> Read for Members<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(current) = &mut self.0 {
+            let read = current.read(out)?;
+            if read > 0 || out.is_empty() || current.get_mut().fill_buf()?.is_empty() {
+                return Ok(read);
+            }
+            self.0 =
+                self.0.take().map(|done| member(done.into_inner().into_inner())).transpose()?;
+        }
+        Err(io::ErrorKind::InvalidData.into())
+    }
 }
 
 fn widened(mut stream: impl BufRead + 'static) -> io::Result<Box<dyn Read>> {
@@ -97,5 +125,32 @@ impl<R: BufRead> Read for Utf16<R> {
                 return Ok(written);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use flate2::{Compression, GzBuilder};
+
+    use super::*;
+
+    fn packed(comment_bytes: usize, text: &str) -> Vec<u8> {
+        let builder = GzBuilder::new().comment("c".repeat(comment_bytes));
+        let mut packer = builder.write(Vec::new(), Compression::fast());
+        packer.write_all(text.as_bytes()).unwrap();
+        packer.finish().unwrap()
+    }
+
+    #[test]
+    fn members_follow_one_another_unless_a_header_is_too_long() {
+        let read = |members: &[Vec<u8>]| {
+            let unpacked = unpack(io::Cursor::new(members.concat())).and_then(io::read_to_string);
+            unpacked.unwrap_or_else(|error| error.to_string())
+        };
+        assert_eq!(read(&[packed(9, "one "), packed(0, ""), packed(4000, "two")]), "one two");
+        assert!(read(&[packed(60_000, "one")]).contains("longer than 4 KiB"));
+        assert!(read(&[packed(9, "one "), packed(5000, "two")]).contains("longer than 4 KiB"));
     }
 }

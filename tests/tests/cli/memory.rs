@@ -83,3 +83,24 @@ fn with_a_large_lookup_table() {
     sandbox.write("in.jsonl", reading(7, 0, 1));
     assert_eq!(run_within_plan(&sandbox, 0)["nodes"]["more"]["out"], 1);
 }
+
+#[test]
+fn with_a_hundred_pipelines() {
+    let pipeline = |n: u32| {
+        let nodes = MINUTES.replace("size =", "max_keys = 16\nsize =");
+        let nodes = nodes.replace("\"stdout\"", "'file'\npath = 'out.jsonl'");
+        ["readings", "minutes", "out"]
+            .iter()
+            .fold(nodes, |nodes, name| nodes.replace(name, &format!("{name}{n}")))
+    };
+    let nodes: String = (0..100).map(pipeline).collect();
+    let sandbox = Sandbox::with_config(&format!(
+        "[engine]\nmemory = '128 MiB'\nstate_dir = 'state'\n{nodes}"
+    ));
+    sandbox
+        .write("in.jsonl", (0..1600).map(|n| reading(n % 16, n / 16 * 6, 1)).collect::<String>());
+    run_within_plan(&sandbox, 0);
+    let first = sandbox.read("out0.jsonl");
+    assert_eq!(first.matches("\"sum\":10}").count(), 160);
+    (1..100).for_each(|n| assert_eq!(sandbox.read(&format!("out{n}.jsonl")), first));
+}
