@@ -19,29 +19,30 @@ pub fn decode(
     decoding: &Decoding,
     name: &str,
     input: &[u8],
-    take: impl FnMut(Result<Row<'_>, String>),
+    mut take: impl FnMut(Result<Row<'_>, String>),
 ) {
     let cells = vec![Default::default(); decoding.fields.len()];
-    let mut tap = Tap { cells, newest: None, take };
+    let mut tap = Tap { cells, newest: None, take: &mut take };
     let envelope = Envelope { file: Some(name), ..Envelope::default() };
     let mut decoder = decoding.decoder(name);
     while decoder.decode(input, &envelope, &mut tap) == Decoded::Full {}
 }
 
-struct Tap<F> {
+struct Tap<'a> {
     /// A text is kept in the string beside its value.
     cells: Vec<(Value<'static>, String)>,
     newest: Option<Time>,
-    take: F,
+    /// Not generic, or each caller would add a copy of every reader to the binary.
+    take: &'a mut dyn FnMut(Result<Row<'_>, String>),
 }
 
-impl<F> Tap<F> {
+impl Tap<'_> {
     fn clear(&mut self) {
         self.cells.iter_mut().for_each(|(value, _)| *value = Value::Null);
     }
 }
 
-impl<F: FnMut(Result<Row<'_>, String>)> Output for Tap<F> {
+impl Output for Tap<'_> {
     fn has_room(&self) -> bool {
         true
     }

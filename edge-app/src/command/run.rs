@@ -77,6 +77,7 @@ fn run_engine(
         may_reload: Box::new(move |status| reload.check(&running, status)),
     });
     let service = service.map_err(Failure::running)?;
+    system::release_code();
     let began = Instant::now();
     let outcome = engine.run();
     let intent = service.finish();

@@ -9,11 +9,10 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::pass::{End, Pass, Stop};
 use super::{Cursor, Decoder, Decoding, Envelope, Format, Layout, Output, csv, json};
 
-/// Reads start small and grow to this, so that a quiet source leaves most of its buffer untouched.
-const READ_BYTES: usize = 8 << 10;
-const FIRST_READ_BYTES: usize = 4 << 10;
+/// Reads are small, so that a quiet source leaves most of its buffer untouched.
+const READ_BYTES: usize = 4 << 10;
 /// Beyond this offset, fewer system calls are worth a larger buffer, for a few feeds at a time.
-const LONG_STREAM_BYTES: u64 = 1 << 20;
+const LONG_STREAM_BYTES: u64 = 256 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
 const LARGE_FEEDS: usize = 4;
 /// After so many reads others get a turn, even if no row came of them.
@@ -46,7 +45,7 @@ impl Feed {
     pub fn new(decoding: &Decoding) -> Self {
         let buffer = Vec::with_capacity(Self::memory_bytes(decoding));
         let (cursor, head) = (Cursor::default(), xxh3_64(&[]));
-        Self { buffer, start: 0, end: 0, read_bytes: FIRST_READ_BYTES, permit: None, cursor, head }
+        Self { buffer, start: 0, end: 0, read_bytes: READ_BYTES, permit: None, cursor, head }
     }
 
     pub fn memory_bytes(decoding: &Decoding) -> usize {
@@ -59,7 +58,7 @@ impl Feed {
     /// Goes on from `cursor`. `input` stands [`Feed::KEPT`] bytes before that, or at its start.
     pub fn resume(&mut self, cursor: Cursor, head: u64, input: &mut dyn Read) -> io::Result<()> {
         let kept = cursor.offset.min(Self::KEPT as u64) as usize;
-        (self.start, self.end, self.read_bytes) = (kept, kept, FIRST_READ_BYTES);
+        (self.start, self.end, self.read_bytes) = (kept, kept, READ_BYTES);
         (self.cursor, self.head) = (cursor, head);
         input.read_exact(self.room(0..kept))
     }
@@ -148,8 +147,9 @@ impl Feed {
             if self.permit.is_none() && self.cursor.offset >= LONG_STREAM_BYTES {
                 self.permit = permit_for_large_reads();
             }
-            let most = if self.permit.is_some() { LARGE_READ_BYTES } else { READ_BYTES };
-            self.read_bytes = most.min(2 * self.read_bytes);
+            if self.permit.is_some() {
+                self.read_bytes = LARGE_READ_BYTES.min(2 * self.read_bytes);
+            }
         }
         self.end += read;
         Ok(read)

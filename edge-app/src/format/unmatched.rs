@@ -6,7 +6,7 @@ use super::cell::{Cell, Token};
 
 /// Only so many records are searched for names, and only so many bytes of names are kept.
 const RECORDS_SEARCHED: u64 = 32;
-pub const NAME_BYTES: usize = 4096;
+pub const NAME_BYTES: usize = 2048;
 /// A live source warns after so many records. A finite one waits for its end.
 const PATIENCE: u64 = 100;
 
@@ -23,7 +23,7 @@ pub struct Unmatched {
 impl Unmatched {
     pub fn new(node: &str, paths: impl IntoIterator<Item = (usize, String)>) -> Self {
         let mut waiting: Vec<_> = paths.into_iter().collect();
-        waiting.sort();
+        waiting.sort_unstable();
         waiting.dedup_by_key(|(cell, _)| *cell);
         let names = String::with_capacity(NAME_BYTES);
         Self { node: node.into(), waiting, names, records: 0, is_live: true }

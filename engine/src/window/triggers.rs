@@ -18,7 +18,7 @@ use crate::{BuildError, Field, Time, Type, Value};
 
 /// The trigger's number in this run. It leads each row, and the projection hides it.
 const TRIGGER_INFO: &str = "#trigger";
-const FEWEST_CHUNK_ROWS: usize = 48;
+const FEWEST_CHUNK_ROWS: usize = 32;
 const WINDOW_BOUNDS: [&str; 2] = ["window_start", "window_end"];
 
 /// The rows of an aggregating step: what it reads, what it works out from that, and what it shows.
