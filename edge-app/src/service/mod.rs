@@ -29,7 +29,7 @@ use signals::Signal;
 pub use signals::Signals;
 
 use crate::config::units::Size;
-use crate::recorder;
+use crate::{recorder, system};
 
 /// `timeout` and others send one stop twice, which must not pass for impatience.
 const REPEATED_STOP_MILLIS: u64 = 1000;
@@ -132,6 +132,7 @@ async fn serve(
             log::info!("running, in at most {} of memory", Size(planned_bytes));
         }
         systemd::notify("READY=1");
+        system::release_code();
         tokio::join!(
             control::serve(&sockets, &monitor),
             watch::keep(&monitor),
