@@ -18,7 +18,6 @@ use crate::{BuildError, Field, Time, Type, Value};
 
 /// The trigger's number in this run. It leads each row, and the projection hides it.
 const TRIGGER_INFO: &str = "#trigger";
-const FEWEST_CHUNK_ROWS: usize = 32;
 const WINDOW_BOUNDS: [&str; 2] = ["window_start", "window_end"];
 
 /// The rows of an aggregating step: what it reads, what it works out from that, and what it shows.
@@ -46,7 +45,7 @@ impl TriggerPlan {
         site: &Site<'_>,
     ) -> Result<Self, BuildError> {
         // Few keys make few rows at once, and a smaller chunk is most of what they save.
-        let chunk_rows = site.chunk_rows.min(keys.max_keys.max(FEWEST_CHUNK_ROWS));
+        let chunk_rows = keys.max_keys.clamp(site.chunk_rows.div_ceil(8), site.chunk_rows);
         let codec = &keys.codec;
         let mut leading = if is_window { WINDOW_BOUNDS.to_vec() } else { vec![TIME] };
         let mut fields = vec![Field::new(TRIGGER_INFO, Type::Int)];
