@@ -21,7 +21,8 @@ def pipelines(count: int) -> Job:
         + windows(f"in{suffix}", 'size = "10s"\nmax_keys = 16', suffix)
         for suffix in suffixes
     )
-    return tine(f"{count}-pipelines", STATE + config)
+    # A lone pipeline would get larger chunks, which would flatter the others.
+    return tine(f"{count}-pipelines", f"{STATE}batch_rows = 256\n{config}")
 
 
 def main() -> None:

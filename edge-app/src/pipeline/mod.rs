@@ -20,6 +20,8 @@ use crate::source::{self, AnySource};
 use crate::{recorder, step, system};
 
 const NODES: Shape = Shape::Map(&Shape::Any);
+/// A lone source that fills its chunks saves a twentieth of the CPU with larger ones.
+const BULK_BATCH_ROWS: usize = 1024;
 const TYPE: Key = Key::new("type", Shape::Text, "What the node is.");
 const FROM: Key =
     Key::new("from", Shape::TEXTS, "What it reads: `NAME`, `NAME.rejected`, or a list to merge.");
@@ -62,7 +64,7 @@ impl Pipeline {
         let mut settings = Settings::read(root)?;
         settings.state_dir = state_dir.map(Into::into).or(settings.state_dir);
         let graph = Graph::read(root)?;
-        let topology = topology(&settings);
+        let topology = topology(&settings, &graph);
         connect(&graph, &topology, &|_, source| Ok(source), &|sink| sink)?;
 
         let mut engine = Engine::new(topology)
@@ -89,8 +91,15 @@ impl Pipeline {
 }
 
 /// An empty topology, for [`connect`] to fill.
-pub fn topology(settings: &Settings) -> Topology {
-    settings.batch_rows.into_iter().fold(Topology::new().zones(config::zone), Topology::batch_rows)
+pub fn topology(settings: &Settings, graph: &Graph<'_>) -> Topology {
+    let mut sources = graph.0.iter().filter(|node| node.role == Role::Source);
+    let has_backlogs = |source: &Node<'_>| {
+        let kind = source.section.required("type", Setting::text);
+        kind.is_ok_and(|kind| kind == "file" || kind == "kafka")
+    };
+    let is_bulk = sources.next().is_some_and(has_backlogs) && sources.next().is_none();
+    let rows = settings.batch_rows.or(is_bulk.then_some(BULK_BATCH_ROWS));
+    rows.into_iter().fold(Topology::new().zones(config::zone), Topology::batch_rows)
 }
 
 /// For each node, its rows and its rejections. A sink's rows are those that it gets.

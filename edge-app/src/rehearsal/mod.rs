@@ -59,7 +59,7 @@ fn perform(
     let clock = VirtualClock::new(start.unwrap_or(USUAL_START), start.is_some());
     let script = Script::read(test, &graph)?;
 
-    let topology = pipeline::topology(&settings);
+    let topology = pipeline::topology(&settings, &graph);
     let streams = pipeline::connect(
         &graph,
         &topology,
