@@ -8,6 +8,7 @@ fn files_as_people_save_them_give_the_clean_result() {
     for input in [
         "room,temp\nKüche,21.5\nb,-3",
         "\u{feff}\"room\",\"temp\"\r\n\"Küche\",\"21.5\"\r\n\"b\",\"-3\"\r\n",
+        "\r\u{feff}\n\u{feff}room,temp\nKüche,21.5\nb,-3",
         "room,temp\rKüche,21.5\rb,-3\r",
         "room;temp\nKüche;21,5\nb;-3,0\n",
         "room\ttemp\nKüche\t21,5\nb\t-3\n",

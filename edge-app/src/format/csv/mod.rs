@@ -106,10 +106,10 @@ impl CsvReader {
         pass: &mut Pass<'_, O>,
     ) -> Result<Dialect, Stop> {
         let is_final = pass.end == End::Final;
-        if pass.input.starts_with(BYTE_ORDER_MARK) {
-            pass.at = BYTE_ORDER_MARK.len();
-        }
         pass.at = skip(pass.input, pass.at, is_line_end);
+        while pass.input[pass.at..].starts_with(BYTE_ORDER_MARK) {
+            pass.at = skip(pass.input, pass.at + BYTE_ORDER_MARK.len(), is_line_end);
+        }
         let input = &pass.input[pass.at..];
         let may_grow = !is_final && input.len() < self.max_record + LOOKAHEAD;
         if input.trim_ascii().is_empty() {
