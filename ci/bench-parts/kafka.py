@@ -19,7 +19,9 @@ def broker(command: str) -> str:
 
 
 def fill(address: str, path: Path) -> None:
-    producer = Producer({"bootstrap.servers": address, "compression.type": "lz4"})
+    # Without idempotence, a retry puts a device's readings out of order.
+    settings = {"compression.type": "lz4", "enable.idempotence": "true"}
+    producer = Producer({"bootstrap.servers": address, **settings})
     with path.open("rb") as lines:
         for count, line in enumerate(lines, 1):
             producer.produce("readings", line.strip(), json.loads(line)["device"])

@@ -15,6 +15,7 @@ const READ_BYTES: usize = 4 << 10;
 const LONG_STREAM_BYTES: u64 = 256 << 10;
 const LARGE_READ_BYTES: usize = 64 << 10;
 const LARGE_FEEDS: usize = 4;
+const SHORT_RECORD_BYTES: usize = 512;
 /// After so many reads others get a turn, even if no row came of them.
 const READS_PER_TURN: usize = 64;
 
@@ -33,6 +34,8 @@ pub struct Feed {
     read_bytes: usize,
     /// Held by a feed that makes large reads.
     permit: Option<Rc<()>>,
+    /// What ended the last fill. It is told once the bytes before it are dealt with.
+    failure: Option<io::Error>,
     cursor: Cursor,
     /// The hash of the stream's first [`Feed::KEPT`] bytes, or of as many as are dealt with.
     head: u64,
@@ -45,7 +48,16 @@ impl Feed {
     pub fn new(decoding: &Decoding) -> Self {
         let buffer = Vec::with_capacity(Self::memory_bytes(decoding));
         let (cursor, head) = (Cursor::default(), xxh3_64(&[]));
-        Self { buffer, start: 0, end: 0, read_bytes: READ_BYTES, permit: None, cursor, head }
+        Self {
+            buffer,
+            start: 0,
+            end: 0,
+            read_bytes: READ_BYTES,
+            permit: None,
+            failure: None,
+            cursor,
+            head,
+        }
     }
 
     pub fn memory_bytes(decoding: &Decoding) -> usize {
@@ -59,7 +71,7 @@ impl Feed {
     pub fn resume(&mut self, cursor: Cursor, head: u64, input: &mut dyn Read) -> io::Result<()> {
         let kept = cursor.offset.min(Self::KEPT as u64) as usize;
         (self.start, self.end, self.read_bytes) = (kept, kept, READ_BYTES);
-        (self.cursor, self.head) = (cursor, head);
+        (self.cursor, self.head, self.failure) = (cursor, head, None);
         input.read_exact(self.room(0..kept))
     }
 
@@ -142,7 +154,7 @@ impl Feed {
         let wanted =
             self.read_bytes.max(self.end - self.start).min(self.buffer.capacity() - self.end);
         debug_assert!(wanted > 0, "a reader takes or rejects a record before the buffer is full");
-        let read = input.read(self.room(self.end..self.end + wanted))?;
+        let read = self.read_enough(input, wanted)?;
         if read == wanted {
             if self.permit.is_none() && self.cursor.offset >= LONG_STREAM_BYTES {
                 self.permit = permit_for_large_reads();
@@ -154,9 +166,62 @@ impl Feed {
         self.end += read;
         Ok(read)
     }
+
+    /// What is pending is looked at again after each fill, so a long record must not grow by a
+    /// few bytes at a time while more are to be had.
+    fn read_enough(&mut self, input: &mut dyn Read, wanted: usize) -> io::Result<usize> {
+        let pending = self.end - self.start;
+        let enough = if pending < SHORT_RECORD_BYTES { 1 } else { wanted.min(pending / 4) };
+        let mut read = 0;
+        while read < enough {
+            let failure = self.failure.take();
+            let room = self.room(self.end + read..self.end + wanted);
+            match failure.map_or_else(|| input.read(room), Err) {
+                Ok(0) => break,
+                Ok(more) => read += more,
+                Err(error) if read == 0 => return Err(error),
+                Err(error) => {
+                    self.failure = Some(error).filter(|it| it.kind() != ErrorKind::WouldBlock);
+                    break;
+                }
+            }
+        }
+        Ok(read)
+    }
 }
 
 fn permit_for_large_reads() -> Option<Rc<()>> {
     thread_local!(static PERMITS: Rc<()> = Rc::new(()));
     PERMITS.with(|permits| (Rc::strong_count(permits) <= LARGE_FEEDS).then(|| permits.clone()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Document, Setting};
+
+    /// Gives one byte at a time, and fails once after the last.
+    struct Trickle(Option<usize>);
+
+    impl Read for Trickle {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            let Some(left) = self.0 else { return Ok(0) };
+            self.0 = left.checked_sub(1);
+            self.0.map(|_| 1).ok_or(ErrorKind::InvalidData.into())
+        }
+    }
+
+    #[test]
+    fn a_long_record_that_trickles_in_is_looked_at_seldom() {
+        let document = Document::parse("", "source.fields.a = 'int'").unwrap();
+        let section = document.root().required("source", Setting::table).unwrap();
+        let mut feed = Feed::new(&Decoding::from_section(&section, &[], &[]).unwrap());
+        let (mut input, mut fills) = (Trickle(Some(50_000)), 0);
+        while let Ok(read) = feed.fill(&mut input) {
+            assert!(read > 0, "the failure was lost");
+            fills += 1;
+        }
+        assert_eq!(feed.pending().len(), 50_000);
+        assert!(fills < SHORT_RECORD_BYTES + 25, "{fills} fills");
+    }
 }
