@@ -25,9 +25,9 @@ def bars(title: str, series: Sequence[str], groups: Mapping[str, Sequence[float]
         left = LEFT + round(tick * scale)
         parts.append(f'<path d="M{left} {TOP - 4}V{top}" stroke="#57606a" stroke-opacity="0.4"/>')
         parts.append(f'<text x="{left}" y="{top + 14}" text-anchor="middle">{tick}</text>')
+    canvas = f'width="{WIDTH}" height="{top + 24}" font-family="sans-serif" font-size="12"'
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{top + 24}"'
-        ' font-family="sans-serif" font-size="12">',
+        f'<svg xmlns="http://www.w3.org/2000/svg" {canvas}>',
         '<rect width="100%" height="100%" fill="white"/>',
         *parts,
         "</svg>",
